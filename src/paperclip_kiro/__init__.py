@@ -1,0 +1,1 @@
+"""Run Kiro CLI agents from the Paperclip orchestrator."""
