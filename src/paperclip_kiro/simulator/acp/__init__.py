@@ -1,0 +1,1 @@
+"""`kiro-cli acp`: sessions and turns over JSON-RPC on stdio."""

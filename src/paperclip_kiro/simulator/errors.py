@@ -1,0 +1,40 @@
+"""The ways in which a command or request fails."""
+
+from typing import Any
+
+
+class ScenarioError(Exception):
+    """The scenario file is wrong: a fault of the test, not something Kiro does."""
+
+
+class UsageError(Exception):
+    """The command line is wrong."""
+
+
+class TerminatedError(BaseException):
+    """Raised in the main thread by SIGTERM or SIGINT."""
+
+
+class RpcError(Exception):
+    """A JSON-RPC error object. Its text is the form that `chat` prints."""
+
+    def __init__(self, body: dict[str, Any]) -> None:
+        self.body = body
+        text = f"{body.get('message')} (code {body.get('code')})"
+        super().__init__(f"{text}: {body['data']}" if isinstance(body.get("data"), str) else text)
+
+
+def internal_error(data: object) -> RpcError:
+    return RpcError({"code": -32603, "message": "Internal error", "data": data})
+
+
+def invalid_params(data: str) -> RpcError:
+    return RpcError({"code": -32602, "message": "Invalid params", "data": data})
+
+
+def session_locked(pid: object) -> RpcError:
+    return internal_error(f"Failed to start session: Session is active in another process (PID {pid})")
+
+
+def session_missing(session_id: str) -> RpcError:
+    return internal_error(f"Failed to start session: Session not found: {session_id}")

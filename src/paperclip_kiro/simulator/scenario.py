@@ -1,0 +1,152 @@
+"""Reads and checks the scenario file."""
+
+import json
+import re
+from collections.abc import Collection, Mapping
+from types import NoneType
+from typing import Any
+
+from .errors import ScenarioError
+from .stdio import Json
+
+Shape = Mapping[str, type | tuple[type, ...]]
+
+NUMBER = (int, float)
+PHASES = ("help", "whoami", "models", "sessions", "start", "initialize", "new", "load", "usage", "exit")
+FAULT_ACTIONS = ("hang", "crash", "error", "locked", "deaf")
+DEFAULT_MODELS = ["auto", "claude-sonnet-5", "claude-opus-5", "claude-haiku-4.5"]
+
+SCENARIO: Shape = {
+    "version": str,
+    "engines": list,
+    "acp": bool,
+    "streamJson": bool,
+    "loggedIn": bool,
+    "models": list,
+    "rejectProfiles": bool,
+    "account": dict,
+    "mcp": dict,
+    "faults": dict,
+    "ignore": list,
+    "turns": list,
+}
+ACCOUNT: Shape = {
+    "plan": str,
+    "limit": (*NUMBER, NoneType),
+    "used": NUMBER,
+    "reset": str,
+    "overagesEnabled": bool,
+    "overageRate": NUMBER,
+    "bonus": list,
+    "lag": bool,
+}
+FAULT: Shape = {"do": str, "times": int, "after": int, "stderr": str, "error": dict}
+# A step's main key comes first, then its options.
+STEPS: list[Shape] = [
+    {"say": (str, list), "repeat": int, "delay": NUMBER},
+    {"think": str},
+    {"shell": str},
+    {"write": str, "text": str},
+    {"read": str},
+    {"mcp": str, "tool": str, "arguments": dict},
+    {"ask": str, "options": list},
+    {"subagent": str, "credits": NUMBER},  # listed before "credits", which is also its option
+    {"credits": NUMBER},
+    {"sleep": NUMBER},
+    {"hang": bool},
+    {"error": str, "errorType": str, "retryErrorType": str, "exit": int},
+    {"stop": str},
+    {"crash": int},
+    {"stderr": str, "repeat": int},
+    {"raw": str},
+    {"rawHex": str},
+    {"update": dict},
+    {"notify": str, "params": dict},
+    {"request": str, "params": dict},
+    {"bigOutput": int},
+    {"bigRequest": int},
+    {"bigResponse": int},
+    {"daemon": bool, "holdStdout": bool},
+]
+STEP_SHAPES = {next(iter(shape)): shape for shape in STEPS}
+
+
+class Scenario:
+    def __init__(self, data: Json) -> None:
+        self.version: str = data.get("version", "3.1.0")
+        self.engines: list[str] = data.get("engines", ["v2", "v3"])
+        self.acp: bool = data.get("acp", True)
+        self.stream_json: bool = data.get("streamJson", True)
+        self.logged_in: bool = data.get("loggedIn", True)
+        self.models: list[str] = data.get("models", DEFAULT_MODELS)
+        self.reject_profiles: bool = data.get("rejectProfiles", False)
+        self.account: Json = data.get("account", {})
+        self.mcp: dict[str, str | float] = data.get("mcp", {})
+        self.faults: dict[str, Json] = data.get("faults", {})
+        self.ignore: list[str] = data.get("ignore", [])
+        self.turns: list[Json] = data.get("turns", [])
+
+    def at_least(self, *version: int) -> bool:
+        return tuple(map(int, re.findall(r"\d+", self.version))) >= version
+
+
+def load_scenario(path: str | None) -> Scenario:
+    if not path:
+        return Scenario({})
+    try:
+        with open(path, encoding="utf-8") as file:
+            data = json.load(file)
+    except (OSError, ValueError) as error:
+        raise ScenarioError(f"cannot read {path}: {error}") from error
+    _check_shape(data, SCENARIO, path)
+    scenario = Scenario(data)
+    _check_settings(scenario)
+    for number, turn in enumerate(scenario.turns):
+        _check_shape(turn, {"when": str, "steps": list}, f"turns[{number}]")
+        for index, step in enumerate(turn.get("steps", [])):
+            _check_step(step, f"turns[{number}].steps[{index}]")
+    return scenario
+
+
+def step_kind(step: Json) -> str:
+    return next((kind for kind in STEP_SHAPES if kind in step), "")
+
+
+def _check_settings(scenario: Scenario) -> None:
+    _check_choices(scenario.engines, ("v1", "v2", "v3"), "engines")
+    _check_choices(scenario.ignore, ("cancel", "SIGTERM"), "ignore")
+    _check_choices(scenario.faults, PHASES, "faults")
+    _check_shape(scenario.account, ACCOUNT, "account")
+    for bonus in scenario.account.get("bonus", []):
+        _check_shape(bonus, {"used": NUMBER, "total": NUMBER}, "account.bonus")
+    named_states = [state for state in scenario.mcp.values() if not isinstance(state, NUMBER)]
+    _check_choices(named_states, ("failed", "oauth", "connecting"), "mcp")
+    for phase, fault in scenario.faults.items():
+        _check_shape(fault, FAULT, f"faults.{phase}")
+        if "do" in fault:
+            _check_choices([fault["do"]], FAULT_ACTIONS, f"faults.{phase}.do")
+
+
+def _check_step(step: Any, where: str) -> None:
+    if not isinstance(step, dict) or not (kind := step_kind(step)):
+        raise ScenarioError(f"{where}: unknown step {step!r}; expected one of {', '.join(STEP_SHAPES)}")
+    _check_shape(step, STEP_SHAPES[kind], where)
+    if kind == "mcp" and "tool" not in step:
+        raise ScenarioError(f"{where}: an mcp step needs 'tool'")
+    if kind == "rawHex" and not re.fullmatch(r"(\s*[0-9a-fA-F]{2})*\s*", step[kind]):
+        raise ScenarioError(f"{where}: 'rawHex' must be pairs of hex digits")
+
+
+def _check_shape(value: Any, shape: Shape, where: str) -> None:
+    if not isinstance(value, dict):
+        raise ScenarioError(f"{where}: expected an object")
+    _check_choices(value, list(shape), where)
+    for key, item in value.items():
+        if not isinstance(item, shape[key]):
+            raise ScenarioError(f"{where}: {key!r} cannot be {item!r}")
+
+
+def _check_choices(values: Collection[Any], choices: Collection[str], where: str) -> None:
+    for value in values:
+        if value not in choices:
+            raise ScenarioError(f"{where}: unknown {value!r}; expected one of {', '.join(choices)}")

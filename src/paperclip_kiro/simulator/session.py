@@ -1,0 +1,36 @@
+"""An open session: its record, and the agent and servers that it runs with."""
+
+from .mcp_servers import McpServers, collect_definitions
+from .profiles import Agents
+from .stdio import Json
+from .store import Record, Store
+from .world import World
+
+
+class Session:
+    def __init__(self, world: World, store: Store, record: Record, client_servers: list[Json]) -> None:
+        self.world = world
+        self.record = record
+        self.id, self.engine, self.cwd = record.id, record.engine, record.cwd
+        self.agents = Agents(world, self.engine, self.cwd)
+        self.trusted: list[str] = []
+        self._store = store
+        self._client_servers = client_servers
+        self.agent = self.agents.default
+        self.servers = self._find_servers()
+
+    def choose_agent(self, name: str | None) -> bool:
+        """Switch agent. One that is missing is no error: the default runs, and this returns False."""
+        self.agent = self.agents.available.get(name or "", self.agents.default)
+        if self.agent.name != self.record.agent:  # a resumed session keeps its model
+            self.record.model = self.agent.setting("model") or self.record.model
+        self.record.agent = self.agent.name
+        self.servers = self._find_servers()
+        return not name or name == self.agent.name
+
+    def save(self) -> None:
+        self._store.save(self.record)
+
+    def _find_servers(self) -> McpServers:
+        definitions = collect_definitions(self.world, self.cwd, self.agent, self._client_servers)
+        return McpServers(self.world, self.engine, definitions)

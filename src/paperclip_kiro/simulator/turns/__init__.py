@@ -1,0 +1,1 @@
+"""Plays the steps of a scripted turn, for `acp` and `chat` alike."""

@@ -1,0 +1,59 @@
+"""What each engine must be able to put on the wire during a turn."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+
+from ..errors import RpcError
+from ..stdio import Json
+from .tools import Call, Result
+from .turn import Turn, TurnFailedError
+
+CREDIT_UNITS = {"unit": "credit", "unitPlural": "credits"}
+CONTEXT_PERCENTAGE = 1.5
+
+
+class Dialect(ABC):
+    def __init__(self, turn: Turn) -> None:
+        self.turn = turn
+
+    @abstractmethod
+    def begin(self) -> None: ...
+
+    @abstractmethod
+    def chunk(self, kind: str, text: str) -> None: ...
+
+    @abstractmethod
+    def announce(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def seek_permission(self, call: Call) -> str | None:
+        """Return the kind of the option that the client chose."""
+
+    @abstractmethod
+    def conclude(self, call: Call, result: Result) -> None: ...
+
+    @abstractmethod
+    def ask_user(self, question: str, answers: list[str]) -> None: ...
+
+    @abstractmethod
+    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None: ...
+
+    @abstractmethod
+    def end(self, respond: Callable[[], None]) -> None:
+        """Report the credits and call `respond`, in this engine's order."""
+
+    @abstractmethod
+    def error(self, failure: TurnFailedError) -> RpcError: ...
+
+
+def option(option_id: str, name: str, kind: str) -> Json:
+    return {"optionId": option_id, "name": name, "kind": kind}
+
+
+def chosen_kind(outcome: Json, options: list[Json]) -> str | None:
+    return next((each["kind"] for each in options if each["optionId"] == outcome.get("optionId")), None)
+
+
+def outcome_of(result: Json) -> Json:
+    outcome = result.get("outcome")
+    return outcome if isinstance(outcome, dict) else {}

@@ -1,0 +1,133 @@
+"""A turn as the v2 engine tells it."""
+
+import os
+import uuid
+from collections.abc import Callable
+
+from .. import models
+from ..errors import RpcError, internal_error
+from ..session import Session
+from ..stdio import Json
+from .dialect import CONTEXT_PERCENTAGE, CREDIT_UNITS, Dialect, chosen_kind, option, outcome_of
+from .tools import Call, Result
+from .turn import TurnFailedError, TurnStoppedError, text_chunk, text_content
+
+OPTIONS = [
+    option("allow_once", "Yes", "allow_once"),
+    option("allow_always", "Always", "allow_always"),
+    option("reject_once", "No", "reject_once"),
+]
+
+
+class V2Dialect(Dialect):
+    def begin(self) -> None:
+        """v2 does not mark the start of a turn."""
+
+    def chunk(self, kind: str, text: str) -> None:
+        self.turn.send(text_chunk(kind, text))
+
+    def announce(self, call: Call) -> None:
+        name = call.action.tool.rpartition("/")[2]
+        notice = {"sessionUpdate": "tool_call_chunk", "toolCallId": call.id, "title": name, "kind": call.kind}
+        params = {"sessionId": self.turn.session.id, "update": notice}
+        self.turn.peer.notify("_kiro.dev/session/update", params)
+        update = {"sessionUpdate": "tool_call", **_describe(call), "_meta": {"kiro": {"toolName": name}}}
+        if call.action.tool == "write":
+            path = call.action.resource
+            update["content"] = [
+                {"type": "diff", "path": path, "oldText": call.old_text, "newText": call.text}
+            ]
+        self.turn.record(update)
+
+    def seek_permission(self, call: Call) -> str | None:
+        params = {"toolCall": {"toolCallId": call.id, "title": _describe(call)["title"]}, "options": OPTIONS}
+        outcome = outcome_of(self.turn.request("session/request_permission", params))
+        if outcome.get("outcome") == "cancelled":
+            raise TurnStoppedError("refusal")
+        return chosen_kind(outcome, OPTIONS)
+
+    def conclude(self, call: Call, result: Result) -> None:
+        update: Json = {"sessionUpdate": "tool_call_update", "toolCallId": call.id}
+        if result.failed:
+            ending: Json = {"status": "failed", "content": text_content(result.text)}
+        else:
+            if result.exit_code is not None and (streamed := result.text + result.stderr):
+                self.turn.send({**update, "content": text_content(streamed)})
+            ending = {"status": "completed", "rawOutput": {"items": [_output_item(result)]}}
+        self.turn.record({**update, **_describe(call), **ending})
+
+    def ask_user(self, question: str, answers: list[str]) -> None:
+        text = "\n".join([question, *(f"- {answer}" for answer in answers)])
+        self.turn.reply.append(text)
+        self.chunk("agent_message_chunk", text)
+
+    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None:
+        peer, child = self.turn.peer, {"sessionId": str(uuid.uuid4())}
+
+        def report(status: str) -> None:
+            entry = {
+                **child,
+                "sessionName": "helper",
+                "agentName": "kiro_default",
+                "status": {"type": status},
+            }
+            peer.notify("_kiro.dev/subagent/list_update", {"subagents": [entry], "pendingStages": []})
+
+        report("working")
+        peer.notify("session/update", {**child, "update": text_chunk("agent_message_chunk", text)})
+        peer.notify("_kiro.dev/metadata", {**child, **self._metering(amounts)})
+        report("terminated")
+
+    def end(self, respond: Callable[[], None]) -> None:
+        turn = self.turn
+        responds_first = turn.stop_reason in ("cancelled", "error")
+        if responds_first:
+            respond()
+        turn.peer.notify("_kiro.dev/metadata", {**metadata(turn.session), **self._metering(turn.credits)})
+        if not responds_first:
+            respond()
+
+    def error(self, failure: TurnFailedError) -> RpcError:
+        return internal_error(
+            f"Encountered an error in the response stream: {failure.text} (request_id: {failure.request_id})"
+        )
+
+    def _metering(self, amounts: list[float]) -> Json:
+        usage = [{"value": amount, **CREDIT_UNITS} for amount in amounts]
+        return {**({"meteringUsage": usage} if usage else {}), "turnDurationMs": self.turn.elapsed_ms}
+
+
+def metadata(session: Session) -> Json:
+    params: Json = {"sessionId": session.id, "contextUsagePercentage": CONTEXT_PERCENTAGE}
+    if not models.effort_levels(session.record.model):  # the form with effort support is not on record
+        params["reasoning"] = {"support": "unavailable", "effortLevels": []}
+    return params
+
+
+def _describe(call: Call) -> Json:
+    tool, resource = call.action
+    fields: Json = {"toolCallId": call.id, "kind": call.kind}
+    if tool in ("read", "write"):
+        fields["locations"] = [{"path": resource}]
+    raw_input: Json
+    match tool:
+        case "shell":
+            title, raw_input = f"Running: {resource}", {"command": resource}
+        case "write":
+            title = f"Creating {os.path.basename(resource)}"
+            raw_input = {"command": "create", "path": resource, "content": call.text}
+        case "read":
+            title = f"Reading {os.path.basename(resource)}:1"
+            raw_input = {"operations": [{"mode": "Line", "path": resource}]}
+        case "subagent":
+            title, raw_input = "Spawning agent crew", {"task": resource}
+        case _:
+            title, raw_input = f"Running: {tool}", call.arguments
+    return {**fields, "title": title, "rawInput": raw_input}
+
+
+def _output_item(result: Result) -> Json:
+    if result.exit_code is not None:
+        status = f"exit status: {result.exit_code}"
+        return {"Json": {"exit_status": status, "stdout": result.text, "stderr": result.stderr}}
+    return {"Text": result.text}

@@ -1,0 +1,171 @@
+"""A turn as the v3 engine tells it."""
+
+import json
+import uuid
+from collections.abc import Callable
+from pathlib import Path
+
+from ..errors import RpcError
+from ..session import Session
+from ..stdio import Json
+from .dialect import CREDIT_UNITS, Dialect, chosen_kind, option, outcome_of
+from .tools import Call, Result, new_call_id
+from .turn import Turn, TurnFailedError, text_chunk, text_content
+
+OPTIONS = [
+    option("accept", "Allow", "allow_once"),
+    option("always-accept", "Always allow", "allow_always"),
+    option("reject", "Deny", "reject_once"),
+    option("always-reject", "Always deny", "reject_always"),
+]
+TOOL_IDS = {"shell": "run_command", "write": "fs_write", "read": "read_file", "subagent": "invoke_sub_agent"}
+COMPLETION_STATUS = {"cancelled": "aborted", "error": "failed"}
+
+
+class V3Dialect(Dialect):
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._message_id = str(uuid.uuid4())
+
+    def begin(self) -> None:
+        self.turn.record(info("turn_start", turnStart=True))
+
+    def chunk(self, kind: str, text: str) -> None:
+        # Despite its name, replayId only groups the chunks of one message.
+        self.turn.send({**text_chunk(kind, text), "_meta": {"kiro": {"replayId": self._message_id}}})
+
+    def announce(self, call: Call) -> None:
+        self._message_id = str(uuid.uuid4())
+        self.turn.record(
+            {"sessionUpdate": "tool_call", **_describe(call), "kind": call.kind, "status": "pending"}
+        )
+
+    def seek_permission(self, call: Call) -> str | None:
+        tool, resource = call.action
+        consent = {
+            "capability": call.action.capability,
+            "resource": resource,
+            "askType": "implicit",
+            "workspaceRoot": self.turn.session.cwd,
+        }
+        context = {"toolId": TOOL_IDS.get(tool, tool), "consent": consent, "consentRound": 1}
+        if tool == "shell":
+            context["command"] = resource
+        title = resource if tool == "shell" else _describe(call)["title"]
+        return chosen_kind(self._interact(call.id, title, OPTIONS, context), OPTIONS)
+
+    def conclude(self, call: Call, result: Result) -> None:
+        update: Json = {"sessionUpdate": "tool_call_update", "toolCallId": call.id}
+        if result.exit_code is not None:
+            self.turn.send({**update, "status": "in_progress"})
+        status = "failed" if result.failed else "completed"
+        self.turn.record({**update, **_describe(call), "status": status, **_output(call, result)})
+
+    def ask_user(self, question: str, answers: list[str]) -> None:
+        call_id = new_call_id()
+        call = {"toolCallId": call_id, "title": question, "kind": "other", "status": "pending"}
+        self.turn.record({"sessionUpdate": "tool_call", **call, "_meta": {"kiro": {"toolId": "user_input"}}})
+        options = [option(f"{call_id}-option-{n}", answer, "allow_once") for n, answer in enumerate(answers)]
+        self._interact(call_id, question, options, context=None)
+        self.turn.record({"sessionUpdate": "tool_call_update", "toolCallId": call_id, "status": "completed"})
+
+    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None:
+        tag = {"kiro": {"agentSubtaskId": _subtask_id(call)}}
+        self.turn.send({**text_chunk("agent_message_chunk", text), "_meta": tag})
+        self.turn.credits += amounts
+
+    def end(self, respond: Callable[[], None]) -> None:
+        turn, reason = self.turn, self.turn.stop_reason
+        if turn.failure:
+            turn.send(info("display_error", message=turn.failure.text, errorType=turn.failure.error_type))
+        summaries = [{**CREDIT_UNITS, "usage": amount} for amount in turn.credits]
+        status = COMPLETION_STATUS.get(reason, "success")
+        turn.record(
+            info("turn_completion", promptTurnSummaries=summaries, elapsedTime=turn.elapsed_ms, status=status)
+        )
+        for update in session_usage(turn.session):
+            turn.send(update)
+        turn.record(info("turn_end", turnEnd={"stopReason": reason}, stopReason=reason))
+        respond()
+
+    def error(self, failure: TurnFailedError) -> RpcError:
+        request_id = failure.request_id
+        data = {
+            "errorType": failure.error_type,
+            "retryErrorType": failure.retry_type,
+            "requestId": request_id,
+        }
+        return RpcError(
+            {"code": -32000, "message": f"{failure.text} (Request ID: {request_id})", "data": data}
+        )
+
+    def _interact(self, call_id: str, title: str, options: list[Json], context: Json | None) -> Json:
+        """Ask for approval or, without a context, put a question to the user."""
+        kind = "tool_approval" if context else "user_input"
+        self.turn.send(
+            info(
+                "pending_interaction",
+                toolCallId=call_id,
+                interactionType=kind,
+                question=title,
+                options=options,
+            )
+        )
+        params: Json = {"toolCall": {"toolCallId": call_id, "status": "pending", "title": title}}
+        params |= {"options": options, **({"_meta": {"kiro": context}} if context else {})}
+        outcome = outcome_of(self.turn.request("session/request_permission", params))
+        self.turn.send(info("interaction_resolved", toolCallId=call_id, outcome=outcome.get("outcome")))
+        return outcome
+
+
+def info(kind: str, **fields: object) -> Json:
+    return {"sessionUpdate": "session_info_update", "_meta": {"kiro": {"kind": kind, **fields}}}
+
+
+def session_usage(session: Session) -> list[Json]:
+    """The session's cumulative credits, which are reported from 3.1 on."""
+    if not session.record.credits or not session.world.scenario.at_least(3, 1):
+        return []
+    return [info("session_usage", credits=[{"usage": session.record.credits, **CREDIT_UNITS}])]
+
+
+def _subtask_id(call: Call) -> str:
+    return str(uuid.uuid5(uuid.NAMESPACE_OID, call.id))
+
+
+def _describe(call: Call) -> Json:
+    tool, resource = call.action
+    fields: Json = {"toolCallId": call.id}
+    meta: Json = {"toolOrigin": "default"}
+    if tool in ("read", "write"):
+        fields["locations"] = [{"path": resource}]
+    raw_input: Json
+    match tool:
+        case "shell":
+            title, raw_input = "Run Command", {"command": resource, "run_in_background": False}
+        case "write":
+            title, raw_input = "Write File", {"path": resource, "text": call.text}
+        case "read":
+            title, raw_input = "Read File", {"path": resource, "offset": None, "limit": None}
+        case "subagent":
+            title, raw_input = "Sub-agent: general-task-execution", {"prompt": resource}
+            meta = {"kind": "agent-subtask", "agentSubtaskId": _subtask_id(call)}
+        case _:
+            title, raw_input = tool, {"tool_id": resource.replace("/", "::", 1), "arguments": call.arguments}
+            meta = {"serverName": resource.partition("/")[0]}
+    return {**fields, "title": title, "rawInput": raw_input, "_meta": {"kiro": meta}}
+
+
+def _output(call: Call, result: Result) -> Json:
+    tool, resource = call.action
+    raw: Json = {"message": result.text}
+    if result.exit_code is not None:
+        output, code = result.text + result.stderr, result.exit_code
+        raw = {"output": output, "exitCode": code, "message": f"Output:\n{output}\n\nExit Code: {code}"}
+    elif tool == "subagent":
+        return {"rawOutput": result.text}
+    elif tool == "write" and not result.failed:
+        uri = Path(resource).as_uri()
+        diff = {"type": "diff", "path": uri, "oldText": call.old_text or "", "newText": call.text}
+        return {"rawOutput": {"message": f"Created the {resource} file."}, "content": [diff]}
+    return {"rawOutput": raw, "content": text_content(json.dumps(raw, separators=(",", ":")))}
