@@ -1,0 +1,1 @@
+"""`kiro-cli chat`: one headless turn, or a listing."""
