@@ -87,9 +87,7 @@ class Client:
 
     def credits(self):
         v2 = [e["value"] for each in self.sent("_kiro.dev/metadata") for e in each.get("meteringUsage", [])]
-        return v2 + [
-            e["usage"] for each in self.infos("turn_completion") for e in each["promptTurnSummaries"]
-        ]
+        return v2 + [e["usage"] for each in self.infos("turn_completion") for e in each["promptTurnSummaries"]]
 
     def close(self):
         self.process.stdin.close()
@@ -361,9 +359,7 @@ def test_chat_streams_json_and_resumes(sim, engine):
     assert ending["finalText"] == "I wrote note.txt."
     sim.run(*command, "--resume-id", ending["sessionId"], "again")
     [listing] = json.loads(sim.run("chat", "--list-sessions", "-f", "json").stdout)
-    assert [(each["sessionId"], each["messageCount"]) for each in listing["sessions"]] == [
-        (ending["sessionId"], 4)
-    ]
+    assert [(each["sessionId"], each["messageCount"]) for each in listing["sessions"]] == [(ending["sessionId"], 4)]
 
 
 def test_chat_text_denies_untrusted_tools_and_runs_on(sim):

@@ -64,8 +64,7 @@ class Account:
             "overageCapable": True,
             "usageBreakdowns": [breakdown],
             "bonusCredits": [
-                {"name": "Welcome bonus", **bonus, "daysUntilExpiry": BONUS_DAYS_LEFT}
-                for bonus in self.bonuses
+                {"name": "Welcome bonus", **bonus, "daysUntilExpiry": BONUS_DAYS_LEFT} for bonus in self.bonuses
             ],
             "addOnCredits": [],
         }

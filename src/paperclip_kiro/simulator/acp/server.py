@@ -66,9 +66,7 @@ class Server:
         if "method" not in frame:
             self._engine.connection.deliver(frame)
         elif "id" in frame:
-            request = Request(
-                str(frame["method"]), params, partial(self._engine.connection.respond, frame["id"])
-            )
+            request = Request(str(frame["method"]), params, partial(self._engine.connection.respond, frame["id"]))
             _answer_errors(request, partial(self._dispatch, request))
         elif frame["method"] == "session/cancel" and "cancel" not in self._world.scenario.ignore:
             self._engine.cancel(str(params.get("sessionId")))

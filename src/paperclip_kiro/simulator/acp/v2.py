@@ -80,9 +80,7 @@ class V2Engine(Engine):
         modes = [{"id": name, "name": name} for name in session.agents.available]
         choices: Json = {"modes": {"currentModeId": session.agent.name, "availableModes": modes}}
         if offered := self.world.scenario.models:
-            rows = [
-                {"modelId": each, "name": each, "description": models.description(each)} for each in offered
-            ]
+            rows = [{"modelId": each, "name": each, "description": models.description(each)} for each in offered]
             choices["models"] = {"currentModelId": session.record.model, "availableModels": rows}
         return choices
 
@@ -98,9 +96,7 @@ class V2Engine(Engine):
                 continue
             for _ in range(2):  # v2 repeats itself
                 if servers.status(name) == "failed":
-                    self.notify(
-                        session, "_kiro.dev/mcp/server_init_failure", serverName=name, error=FAILURE_TEXT
-                    )
+                    self.notify(session, "_kiro.dev/mcp/server_init_failure", serverName=name, error=FAILURE_TEXT)
                 else:
                     self.notify(session, "_kiro.dev/mcp/server_initialized", serverName=name)
         if any(servers.status(name) == "oauth" for name in servers.definitions):

@@ -68,9 +68,7 @@ class V3Engine(Engine):
     def _load(self, request: Request) -> None:
         session_id = request.require("sessionId")
         # An unknown id quietly becomes an empty session.
-        record = self.store.find(session_id, self.name) or Record(
-            session_id, self.name, request.require("cwd")
-        )
+        record = self.store.find(session_id, self.name) or Record(session_id, self.name, request.require("cwd"))
         session = self._open(record, request)
         session.choose_agent(record.agent)  # a mode sent with the load is ignored
         if not _kiro_meta(request).get("noReplay"):
@@ -146,9 +144,7 @@ class V3Engine(Engine):
         servers, entries = session.servers, []
         for name in servers.definitions:
             status = servers.status(name)
-            entries.append(
-                shapes.server_entry(name, "connecting" if starting and status != "disabled" else status)
-            )
+            entries.append(shapes.server_entry(name, "connecting" if starting and status != "disabled" else status))
         self.notify(session, "_kiro/mcp/status", servers=entries)
 
     def _watch_servers(self, session: Session) -> None:

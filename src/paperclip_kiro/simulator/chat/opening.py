@@ -64,9 +64,7 @@ def _report_missing_agent(session: Session, name: str) -> None:
 def _await_servers(session: Session, *, required: bool) -> None:
     servers = session.servers
     names = servers.in_settling_order()
-    waits = [
-        servers.seconds_to_settle(name) for name in names if required or not servers.never_connects(name)
-    ]
+    waits = [servers.seconds_to_settle(name) for name in names if required or not servers.never_connects(name)]
     time.sleep(min(max(waits, default=0), MCP_WAIT_SECONDS))
     broken = [name for name in names if servers.status(name) != "connected"]
     if broken and required:

@@ -95,11 +95,7 @@ def _steps_for(turn: Turn) -> list[Json]:
     if session.engine != "v3" and first_word in V2_SLASH_COMMANDS:
         return []  # run as a command, so the model never sees it
     if not models.is_available(session.record.model, session.world.scenario):
-        advice = (
-            ""
-            if session.engine == "v3"
-            else ". Please use '/model' to select a different model and try again."
-        )
+        advice = "" if session.engine == "v3" else ". Please use '/model' to select a different model and try again."
         raise TurnFailedError(f"The model '{session.record.model}' is not available{advice}")
     steps = [*_left_over_steps(turn), *_scripted_steps(session.world, turn.text)]
     if first_word == "/usage" and not any("credits" in step for step in steps):

@@ -114,9 +114,7 @@ class Steps:
 
     def _journal_tool(self, name: str, result: Result) -> None:
         output = (result.text + result.stderr)[:JOURNALED_OUTPUT_CHARS]
-        self._state.journal(
-            "tool", name=name, status="failed" if result.failed else "completed", output=output
-        )
+        self._state.journal("tool", name=name, status="failed" if result.failed else "completed", output=output)
 
     # Credits, waiting and endings
 

@@ -34,9 +34,7 @@ class V2Dialect(Dialect):
         update = {"sessionUpdate": "tool_call", **_describe(call), "_meta": {"kiro": {"toolName": name}}}
         if call.action.tool == "write":
             path = call.action.resource
-            update["content"] = [
-                {"type": "diff", "path": path, "oldText": call.old_text, "newText": call.text}
-            ]
+            update["content"] = [{"type": "diff", "path": path, "oldText": call.old_text, "newText": call.text}]
         self.turn.record(update)
 
     def seek_permission(self, call: Call) -> str | None:

@@ -36,9 +36,7 @@ class V3Dialect(Dialect):
 
     def announce(self, call: Call) -> None:
         self._message_id = str(uuid.uuid4())
-        self.turn.record(
-            {"sessionUpdate": "tool_call", **_describe(call), "kind": call.kind, "status": "pending"}
-        )
+        self.turn.record({"sessionUpdate": "tool_call", **_describe(call), "kind": call.kind, "status": "pending"})
 
     def seek_permission(self, call: Call) -> str | None:
         tool, resource = call.action
@@ -80,9 +78,7 @@ class V3Dialect(Dialect):
             turn.send(info("display_error", message=turn.failure.text, errorType=turn.failure.error_type))
         summaries = [{**CREDIT_UNITS, "usage": amount} for amount in turn.credits]
         status = COMPLETION_STATUS.get(reason, "success")
-        turn.record(
-            info("turn_completion", promptTurnSummaries=summaries, elapsedTime=turn.elapsed_ms, status=status)
-        )
+        turn.record(info("turn_completion", promptTurnSummaries=summaries, elapsedTime=turn.elapsed_ms, status=status))
         for update in session_usage(turn.session):
             turn.send(update)
         turn.record(info("turn_end", turnEnd={"stopReason": reason}, stopReason=reason))
@@ -95,9 +91,7 @@ class V3Dialect(Dialect):
             "retryErrorType": failure.retry_type,
             "requestId": request_id,
         }
-        return RpcError(
-            {"code": -32000, "message": f"{failure.text} (Request ID: {request_id})", "data": data}
-        )
+        return RpcError({"code": -32000, "message": f"{failure.text} (Request ID: {request_id})", "data": data})
 
     def _interact(self, call_id: str, title: str, options: list[Json], context: Json | None) -> Json:
         """Ask for approval or, without a context, put a question to the user."""
