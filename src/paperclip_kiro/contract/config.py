@@ -1,0 +1,176 @@
+"""An agent's settings. The form, the reference page and the error texts all derive from this model."""
+
+import os
+import shlex
+from decimal import Decimal
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field
+
+from .model import Model
+
+EFFORTS = ("low", "medium", "high", "xhigh", "max")
+AUTO_MODEL = "auto"
+Engine = Literal["v2", "v3"]
+LaneName = Literal["acp", "cli"]
+PermissionMode = Literal["approve-all", "approve-reads", "deny-all"]
+
+
+def _lower(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
+def _not_a_switch(value: object) -> object:
+    if isinstance(value, bool):
+        raise ValueError("a number")
+    return value
+
+
+def _expand_home(value: str) -> str:
+    return os.path.expanduser(value)
+
+
+def _absolute(path: Path) -> Path:
+    expanded = Path(_expand_home(str(path)))
+    if not expanded.is_absolute() or "\0" in str(expanded):
+        raise ValueError("an absolute path, or one that starts with ~")
+    return expanded
+
+
+def _as_list(value: object) -> list[str]:
+    parts = value.split(",") if isinstance(value, str) else value
+    if not isinstance(parts, list | tuple) or not all(isinstance(part, str) for part in parts):
+        raise ValueError("a list of texts, or one text with commas")
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _tool_names(value: object) -> list[str]:
+    return [name for item in _as_list(value) for name in _as_list(item)]
+
+
+def _arguments(value: object) -> list[str]:
+    """The form splits at commas only, so `--model x` arrives as one item."""
+    try:
+        return [word for item in _as_list(value) for word in (shlex.split(item) if item[0] == "-" else [item])]
+    except ValueError:
+        raise ValueError("a list of arguments, or one text with commas, with quotes closed") from None
+
+
+_Choice = BeforeValidator(_lower)
+_Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")]
+_Name = Annotated[str, Field(pattern=r"^[^-/\\\x00-\x1f][^/\\\x00-\x1f]*$")]
+_Folder = Annotated[Path, AfterValidator(_absolute)]
+_Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+_Amount = Annotated[Decimal, Field(ge=0, le=1_000_000_000), BeforeValidator(_not_a_switch)]
+
+
+def _setting(default: object, title: str, description: str, *, in_form: bool = True) -> Any:
+    """`in_form` is off for the settings that Paperclip draws itself."""
+    return Field(default=default, title=title, description=description, json_schema_extra={"inForm": in_form})
+
+
+class AgentConfig(Model):
+    command: Annotated[_Line, AfterValidator(_expand_home)] = _setting(
+        "kiro-cli", "Command", "Kiro's program. Found on the run's PATH, then in ~/.local/bin.", in_form=False
+    )
+    model: Annotated[str, Field(pattern=r"^\w[\w.:/@\[\]+-]*$")] = _setting(
+        AUTO_MODEL,
+        "Model",
+        "With auto, the profile's model wins. Any other value wins over the profile.",
+        in_form=False,
+    )
+    effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, _Choice] = _setting(
+        None,
+        "Effort",
+        "Reasoning effort. The first that is set of effort, thinkingEffort, reasoningEffort, "
+        "modelReasoningEffort and kiroEffort. Paperclip's form stops at high; set more through the API.",
+        in_form=False,
+    )
+    cwd: _Folder | None = _setting(
+        None, "Working folder", "Used when the task has no workspace of its own. It must exist."
+    )
+    prefer_configured_cwd: bool = _setting(
+        False, "Always use the working folder", "Use the working folder even when the task has a workspace."
+    )
+    instructions_file_path: Annotated[_Line, AfterValidator(_expand_home)] | None = _setting(
+        None, "Instructions file", "Appended to the profile's system prompt.", in_form=False
+    )
+    instructions_root_path: _Folder | None = _setting(
+        None, "Instructions folder", "Where kiro-agent.json or kiro-agent.md is looked for.", in_form=False
+    )
+    prompt_template: str | None = _setting(
+        None, "Prompt template", "The heartbeat's prompt, with {{agent.name}} and the like.", in_form=False
+    )
+    bootstrap_prompt_template: str | None = _setting(
+        None, "First prompt", "Added to the first prompt of each session.", in_form=False
+    )
+    env: dict[str, Any] = _setting(
+        {},
+        "Environment",
+        "Variables for Kiro. It inherits few of the server's, so GH_TOKEN, SSH_AUTH_SOCK or AWS_* go here.",
+        in_form=False,
+    )
+    extra_args: Annotated[tuple[_Line, ...], BeforeValidator(_arguments)] = _setting(
+        (), "Extra arguments", "Passed to Kiro. The flags that the adapter sets are refused.", in_form=False
+    )
+    engine: Annotated[Literal["auto", "acp", "cli"], _Choice] = _setting(
+        "auto", "Lane", "How to talk to Kiro. auto uses ACP, and headless chat only if Kiro has no ACP."
+    )
+    agent_engine: Annotated[Literal["auto", "v2", "v3"], _Choice] = _setting(
+        "auto", "Kiro engine", "auto takes v2 while Kiro offers it, unless the profile needs v3."
+    )
+    base_agent: _Name | None = _setting(
+        None, "Base agent", "The name of a profile in .kiro/agents of the workspace, or in the Kiro home."
+    )
+    kiro_home: _Folder | None = _setting(
+        None, "Kiro home", "KIRO_HOME for this agent. Keeps your own skills and settings out of its runs."
+    )
+    permission_mode: Annotated[PermissionMode, _Choice] = _setting(
+        "approve-all", "Permissions", "How Kiro's requests to use a tool are answered."
+    )
+    trust_tools: Annotated[tuple[_Line, ...], BeforeValidator(_tool_names)] | None = _setting(
+        None,
+        "Trusted tools",
+        "Tools that need no request, such as read, shell or @server. Unset: all under approve-all, "
+        "none under a stricter mode.",
+    )
+    non_interactive_permissions: Annotated[Literal["deny", "fail"], _Choice] = _setting(
+        "deny", "Requests left open", "Deny what the permission mode does not approve, or fail the run."
+    )
+    require_mcp_startup: bool = _setting(
+        False,
+        "Require MCP servers",
+        "Fail before the prompt if no MCP server is set up or one does not start.",
+    )
+    timeout_sec: _Seconds = _setting(0, "Timeout", "Seconds for the whole run. 0: no limit.", in_form=False)
+    startup_timeout_sec: _Seconds = _setting(90, "Start-up timeout", "Seconds until the prompt is sent. 0: no limit.")
+    idle_timeout_sec: _Seconds = _setting(
+        1800, "Idle timeout", "Seconds of silence from Kiro while no tool call is open. 0: no limit."
+    )
+    grace_sec: _Seconds = _setting(
+        20, "Grace period", "Seconds that Kiro has to stop by itself before it is killed.", in_form=False
+    )
+    log_format: Annotated[Literal["text", "acpx"], _Choice] = _setting(
+        "text", "Log format", "text is for people. acpx is JSON lines, as Paperclip's ACP engine writes them."
+    )
+    log_line_limit: Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)] = _setting(
+        2000, "Longest log line", "Characters in a line of the text log. 0: no limit."
+    )
+    monthly_credit_limit: _Amount = _setting(
+        Decimal(0),
+        "Monthly credit limit",
+        "Refuse runs once this agent has used so many in a UTC month. 0: off.",
+    )
+    reserve_credits: _Amount = _setting(
+        Decimal(0), "Credits to keep", "Refuse runs while the account has fewer credits left. 0: off."
+    )
+    allow_overage: bool = _setting(
+        True, "Allow overage", "Keep running, at a price, when the plan's credits are spent."
+    )
+    credit_price_usd: _Amount = _setting(
+        Decimal(0),
+        "Price of a plan credit (USD)",
+        "Charge included credits at this rate, so that Paperclip's budgets work on a subscription. "
+        "KIRO PRO works out at 0.02. 0: off.",
+    )

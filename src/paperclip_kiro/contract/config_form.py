@@ -1,0 +1,77 @@
+"""The settings described for people: Paperclip's form, and the text for agents who hire agents."""
+
+from functools import cache
+from typing import Literal
+
+from .config import AgentConfig
+from .loose import Json
+from .reports import ConfigSchema, FormField, FormOption
+
+_Kind = Literal["text", "select", "toggle", "number"]
+_KINDS: dict[str, _Kind] = {"boolean": "toggle", "number": "number", "integer": "number"}
+_ACCEPTS = {
+    "boolean": "true or false",
+    "number": "a number, 0 or more",
+    "integer": "a whole number, 0 or more",
+    "array": "a list, or one text with commas",
+    "object": "an object of names and values",
+}
+_SPECIAL_TEXTS = {"model": "a model id, or auto", "baseAgent": "a profile's name, not a path"}
+
+
+@cache
+def settings() -> dict[str, Json]:
+    """Each setting's JSON schema, by its key, with an optional value's null left out."""
+    properties = AgentConfig.model_json_schema()["properties"]
+    return {key: schema | schema.get("anyOf", [{}])[0] for key, schema in properties.items()}
+
+
+def accepted_values(key: str) -> str:
+    schema = settings()[key]
+    if "enum" in schema:
+        return ", ".join(schema["enum"])
+    if schema.get("format") == "path":
+        return "an absolute path"
+    return _SPECIAL_TEXTS.get(key) or _ACCEPTS.get(schema["type"], "a text")
+
+
+def config_schema() -> ConfigSchema:
+    return ConfigSchema(fields=[_field(key, schema) for key, schema in settings().items() if schema["inForm"]])
+
+
+def settings_table() -> str:
+    rows = [
+        f"| `{key}` | {_shown_default(schema)} | {accepted_values(key)} | {schema['description']} |"
+        for key, schema in settings().items()
+    ]
+    return "\n".join(["| Key | Default | Accepts | Meaning |", "|---|---|---|---|", *rows])
+
+
+def configuration_doc() -> str:
+    return (
+        "# kiro_acp agent configuration\n\n"
+        "Runs Kiro CLI on the Paperclip server's own machine, billed in Kiro credits.\n\n"
+        "Use it when `kiro-cli` is installed and signed in for the server's user. "
+        "Do not use it for remote or sandboxed environments, which it refuses.\n\n"
+        "An empty `adapterConfig` works. To give the agent its own tools or MCP servers, put a Kiro profile "
+        "named `kiro-agent.json` in its instructions bundle.\n\n"
+        f"{settings_table()}\n"
+    )
+
+
+def _field(key: str, schema: Json) -> FormField:
+    choices = schema.get("enum")
+    kind = "select" if choices else _KINDS.get(schema["type"], "text")
+    return FormField(
+        key=key,
+        label=schema["title"],
+        type=kind,
+        hint=schema["description"],
+        default=float(schema["default"]) if kind == "number" else schema["default"],
+        options=[FormOption(label=choice, value=choice) for choice in choices] if choices else None,
+    )
+
+
+def _shown_default(schema: Json) -> str:
+    default = schema["default"]
+    return "none" if default in (None, [], {}) else f"`{str(default).lower()}`"

@@ -1,0 +1,66 @@
+"""Kiro's command-line flags, as far as `extraArgs` may meet them."""
+
+from collections.abc import Collection, Sequence
+
+RESERVED = frozenset(
+    {
+        "--agent",
+        "--agent-engine",
+        "--v2",
+        "--v3",
+        "--auth-method",
+        "--model",
+        "--effort",
+        "--resume-id",
+        "--output-format",
+        "--no-interactive",
+    }
+)
+TRUST = frozenset({"-a", "--trust-all-tools", "--trust-tools"})
+CHAT_ONLY = frozenset(
+    {"-r", "--resume", "--resume-picker", "--require-mcp-startup", "-w", "--wrap", "--classic", "--tui"}
+)
+_TAKE_A_VALUE = frozenset(
+    {
+        "--agent",
+        "--agent-engine",
+        "--auth-method",
+        "--model",
+        "--effort",
+        "--resume-id",
+        "--output-format",
+        "--trust-tools",
+        "-w",
+        "--wrap",
+    }
+)
+
+
+def split_off(arguments: Sequence[str], flags: Collection[str]) -> tuple[list[str], list[str]]:
+    """The arguments without these flags and their values, and the names of those that were there."""
+    kept: list[str] = []
+    found: list[str] = []
+    awaits_value = False
+    for argument in _unbundled(arguments):
+        name, equals, _ = argument.partition("=")
+        if awaits_value and not argument.startswith("-"):
+            awaits_value = False
+        elif name in flags:
+            found.append(name)
+            awaits_value = name in _TAKE_A_VALUE and not equals
+        else:
+            kept.append(argument)
+            awaits_value = False
+    return kept, found
+
+
+def _unbundled(arguments: Sequence[str]) -> list[str]:
+    """`-va` as `-v -a`, so that trust cannot hide in a bundle."""
+    separate: list[str] = []
+    for argument in arguments:
+        letters = argument[1:]
+        if argument.startswith("-") and letters.isalpha() and "a" in letters:
+            separate += [f"-{letter}" for letter in letters]
+        else:
+            separate.append(argument)
+    return separate

@@ -1,0 +1,39 @@
+"""Read JSON that someone else wrote: a missing or mistyped value counts as empty."""
+
+import math
+from decimal import Decimal
+from typing import Any
+
+Json = dict[str, Any]
+
+# Far above any real count of credits or tokens, and small enough to sum in 64 bits.
+_LARGEST_AMOUNT = 1e9
+
+
+def dig(value: object, *keys: str) -> object:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def object_at(value: object, *keys: str) -> Json:
+    found = dig(value, *keys)
+    return found if isinstance(found, dict) else {}
+
+
+def list_at(value: object, *keys: str) -> list[Any]:
+    found = dig(value, *keys)
+    return found if isinstance(found, list) else []
+
+
+def text_at(value: object, *keys: str) -> str:
+    found = dig(value, *keys)
+    return found if isinstance(found, str) else ""
+
+
+def amount_at(value: object, *keys: str) -> Decimal | None:
+    """A number that can be a quantity, exactly as it was written."""
+    found = dig(value, *keys)
+    if isinstance(found, bool) or not isinstance(found, int | float):
+        return None
+    return Decimal(str(found)) if 0 <= found <= _LARGEST_AMOUNT and math.isfinite(found) else None

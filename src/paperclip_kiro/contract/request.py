@@ -1,0 +1,115 @@
+"""What a host hands to the adapter."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pydantic import Field
+
+from .errors import ErrorCode, KiroError
+from .loose import Json, dig, text_at
+from .model import Model
+
+
+class Agent(Model):
+    id: str = "local"
+    company_id: str = ""
+    name: str = ""
+
+
+class Runtime(Model):
+    """What the host kept from the last run on this task."""
+
+    session_params: Json | None = None
+    task_key: str | None = None
+
+
+class RuntimeMcpServer(Model):
+    """An HTTP MCP server whose token is good for this run alone."""
+
+    name: str
+    url: str
+    token: str = Field(default="", repr=False)
+    connection_id: str = ""
+
+
+class Image(Model):
+    mime_type: str
+    data: str = Field(repr=False, description="Base64.")
+
+
+class Message(Model):
+    role: Literal["user", "assistant", "system", "tool"]
+    text: str
+
+
+class AgentContext(Model):
+    """An agent's settings and where it would run: all that the self-test and the skill hooks get."""
+
+    config: Json = Field(default_factory=dict, repr=False)
+    execution_target: Json | None = None
+    execution_transport: Json | None = None
+
+    def refuse_remote(self) -> None:
+        remote_kind = text_at(self.execution_target, "kind") == "remote"
+        if remote_kind or dig(self.execution_transport, "remoteExecution") is not None:
+            raise KiroError(
+                ErrorCode.REMOTE_TARGET,
+                "This adapter runs Kiro on the server's own machine, and the agent has a remote target",
+                "Give the agent a local environment.",
+            )
+
+
+class ExecutionContext(AgentContext):
+    """One heartbeat, as Paperclip describes it, plus what a Python host may add."""
+
+    run_id: str = Field(default_factory=lambda: str(uuid.uuid4()))
+    agent: Agent = Field(default_factory=Agent)
+    runtime: Runtime = Field(default_factory=Runtime)
+    context: Json = Field(default_factory=dict, repr=False)
+    auth_token: str | None = Field(default=None, repr=False)
+    runtime_mcp: list[RuntimeMcpServer] = Field(default_factory=list)
+
+    prompt: str | None = Field(default=None, description="Sent as it is, in place of `promptTemplate`.")
+    resumed_prompt: str | None = Field(default=None, description="Replaces `prompt` in a resumed session.")
+    run_env: dict[str, str] = Field(default_factory=dict, description="More variables of this run.")
+    images: list[Image] = Field(default_factory=list)
+    history: list[Message] = Field(default_factory=list, repr=False)
+
+    @property
+    def task_id(self) -> str:
+        return text_at(self.context, "taskId") or text_at(self.context, "issueId")
+
+    @property
+    def project_id(self) -> str:
+        return text_at(self.context, "projectId") or text_at(self.context, "paperclipWorkspace", "projectId")
+
+
+@dataclass(frozen=True)
+class HostTool:
+    """A function that Kiro may call. Its annotations give the schema, its docstring the description."""
+
+    function: Callable[..., Any]
+    name: str | None = None
+    description: str | None = None
+
+
+@dataclass(frozen=True)
+class Controls:
+    """The live side of a run: how the host listens, stops it and lends it tools. All are optional."""
+
+    on_log: Callable[[str, str], Awaitable[object]] | None = None
+    """Takes the stream's name and a piece of the log. A slow one slows Kiro."""
+    on_progress: Callable[[Json], Awaitable[object]] | None = None
+    on_event: Callable[[Json], Awaitable[object]] | None = None
+    on_meta: Callable[[Json], Awaitable[object]] | None = None
+    on_spawn: Callable[[Json], Awaitable[object]] | None = None
+    cancel: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set it to stop the run, which still returns its result."""
+    tools: Sequence[HostTool | Callable[..., Any]] = ()
+    veto: Callable[[str, Json], Awaitable[str | None]] | None = None
+    """Takes a host tool's name and arguments. A reason refuses the call; None lets it through."""
+    sandbox: Sequence[str] = ()
+    """A command line that Kiro's own is appended to."""

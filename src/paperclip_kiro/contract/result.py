@@ -1,0 +1,53 @@
+"""What a heartbeat returns."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from .errors import ErrorFamily
+from .loose import Json
+from .model import PROVIDER, Model
+
+BillingType = Literal["subscription_included", "subscription_overage", "credits", "unknown"]
+
+
+class TokenUsage(Model):
+    input_tokens: int
+    output_tokens: int
+    cached_input_tokens: int = 0
+
+
+class ExecutionResult(Model):
+    """Paperclip's result. Without `session_params` the host keeps the ones it has."""
+
+    exit_code: int | None = 0
+    signal: str | None = None
+    timed_out: bool = False
+    summary: str | None = None
+
+    error_code: str | None = None
+    error_message: str | None = None
+    error_family: ErrorFamily | None = None
+    retry_not_before: str | None = None
+    execution_recovery: Json | None = None
+
+    session_params: Json | None = None
+    session_display_id: str | None = None
+    clear_session: bool = False
+
+    provider: str = PROVIDER
+    biller: str = PROVIDER
+    model: str | None = None
+    billing_type: BillingType = "unknown"
+    cost_usd: float | None = None
+    usage: TokenUsage | None = None
+    usage_basis: Literal["per_run"] | None = None
+    result_json: Json = Field(default_factory=dict)
+
+    @property
+    def succeeded(self) -> bool:
+        return self.exit_code == 0 and not self.error_message
+
+    def to_json(self) -> dict[str, Any]:
+        # For these, null says "not known"; for the others, absence means "no change".
+        return {"exitCode": None, "signal": None, "costUsd": None} | super().to_json()

@@ -1,0 +1,89 @@
+"""The files that users write, and the private ones that we write."""
+
+import json
+import os
+import stat
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import platformdirs
+
+from .contract.errors import ErrorCode, KiroError
+from .contract.loose import Json
+
+MAX_FILE_BYTES = 4 * 1024 * 1024
+
+
+def state_dir() -> Path:
+    chosen = os.environ.get("PAPERCLIP_KIRO_STATE_DIR")
+    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_state_path("paperclip-kiro")
+
+
+def make_state_dir() -> Path:
+    state_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+    return state_dir()
+
+
+def read_text(path: Path, code: ErrorCode) -> str:
+    """A user's UTF-8 file, with any line ending as a newline. Failures carry `code`."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise KiroError(code, f"{path} is not a regular file", "Name a file.")
+        if status.st_size > MAX_FILE_BYTES:
+            raise KiroError(code, f"{path} is larger than 4 MiB", "Shorten it.")
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise KiroError(code, f"{path} is not UTF-8 text (line {line})", "Save it as UTF-8.") from None
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise KiroError(code, f"Cannot read {path}: {reason}", "Create it, or correct the path.") from None
+    if "\0" in text:
+        raise KiroError(code, f"{path} is not UTF-8 text (it holds NUL bytes)", "Save it as UTF-8.")
+    return text
+
+
+def read_json_object(path: Path, code: ErrorCode) -> Json:
+    return parse_json_object(read_text(path, code), path, code)
+
+
+def parse_json_object(text: str, path: Path, code: ErrorCode) -> Json:
+    remedy = "Correct it. JSON takes straight double quotes, and no comments or trailing commas."
+    try:
+        value = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise KiroError(code, f"{path} is not valid JSON at {place}: {error.msg}", remedy) from None
+    except (ValueError, RecursionError) as error:
+        raise KiroError(code, f"{path} is not valid JSON: {error}", "Correct it.") from None
+    if not isinstance(value, dict):
+        raise KiroError(code, f"{path} does not hold a JSON object", "Put its fields between { and }.")
+    return value
+
+
+def _without_repeats(pairs: list[tuple[str, object]]) -> Json:
+    fields: Json = {}
+    for key, value in pairs:
+        if key in fields and fields[key] != value:
+            raise ValueError(f'the key "{key}" appears twice, with different values')
+        fields[key] = value
+    return fields
+
+
+def _refuse_constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+@contextmanager
+def staged(folder: Path, content: bytes) -> Iterator[Path]:
+    """A complete 0600 file in `folder`, to be linked or renamed into place. Nothing partial stays."""
+    descriptor, name = tempfile.mkstemp(dir=folder, prefix=".paperclip-", suffix=".tmp")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+        yield Path(name)
+    finally:
+        Path(name).unlink(missing_ok=True)
