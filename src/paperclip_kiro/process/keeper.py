@@ -1,0 +1,183 @@
+"""The parent of one process tree, which outlives every process in it and nothing else.
+
+Run as a script with `python -I -S`, so it can import only the standard library, and imports
+little because each run waits for it. On Linux it is a subreaper: whatever the tree orphans
+becomes its child, whichever session or environment that process has. macOS has no such thing,
+so there it remembers snapshots of the descendants.
+
+It talks to its owner over one socket. In: a length-prefixed order, then `T` (terminate) or
+`K` (kill). Out: the lines `pid N` or `errno N`, `exit N`, and `done`. When the command exits,
+or the socket closes because the owner died, it ends the rest of the tree by itself.
+"""
+
+import _signal as signal  # type: ignore[import-not-found]  # `signal` imports enum: 5 ms a run.
+import marshal
+import os
+import select
+import sys
+import time
+
+PR_SET_CHILD_SUBREAPER = 36
+LEFTOVER_GRACE_SECONDS = 2.0
+SNAPSHOT_SECONDS = 0.5
+KILL_ROUND_SECONDS = 0.02
+IS_LINUX = sys.platform == "linux"
+
+
+def process_table() -> dict[int, tuple[int, str]]:
+    """Every process's parent and start time. With the pid, the start time tells it from a successor."""
+    table = {}
+    if IS_LINUX:
+        for name in filter(str.isdigit, os.listdir("/proc")):
+            try:
+                with open(f"/proc/{name}/stat", "rb") as file:
+                    fields = file.read().rpartition(b")")[2].split()
+                table[int(name)] = (int(fields[1]), fields[19].decode())
+            except (OSError, IndexError):
+                continue
+    else:
+        with os.popen("exec /bin/ps -axo pid=,ppid=,lstart=,comm=") as listing:
+            for pid, parent, *rest in map(str.split, listing):
+                if (int(parent), rest[-1]) != (os.getpid(), "/bin/ps"):
+                    table[int(pid)] = (int(parent), " ".join(rest[:5]))
+    return table
+
+
+class Keeper:
+    def __init__(self, owner: int, child: int, grace: float) -> None:
+        self.owner = owner
+        self.child = child
+        self.grace = min(grace, LEFTOVER_GRACE_SECONDS)
+        self.owner_is_alive = True
+        self.kill_at = float("inf")
+        self.known: dict[int, str] = {}
+
+    def watch(self, wakeups: int) -> None:
+        while self.reap() or (not IS_LINUX and self.descendants()):
+            if not self.child:
+                self.wind_down()
+            remaining = self.kill_at - time.monotonic()
+            if remaining <= 0:
+                self.signal_all(signal.SIGKILL)
+            if not IS_LINUX:
+                self.descendants()
+            timeout = min(max(remaining, KILL_ROUND_SECONDS), 3600 if IS_LINUX else SNAPSHOT_SECONDS)
+            sources = [wakeups, self.owner] if self.owner_is_alive else [wakeups]
+            ready = select.select(sources, [], [], timeout)[0]
+            if wakeups in ready and signal.SIGTERM in os.read(wakeups, 4096):
+                self.wind_down()
+            if self.owner in ready:
+                self.obey()
+
+    def obey(self) -> None:
+        try:
+            order = os.read(self.owner, 1)
+        except OSError:
+            order = b""
+        if order == b"T":
+            self.signal_all(signal.SIGTERM)
+        elif order == b"K":
+            self.kill_at = 0
+        else:
+            self.owner_is_alive = False
+            self.wind_down()
+
+    def wind_down(self) -> None:
+        if self.kill_at == float("inf"):
+            self.kill_at = time.monotonic() + self.grace
+            self.signal_all(signal.SIGTERM)
+
+    def reap(self) -> bool:
+        """Collect the children that have exited, and say whether any is left."""
+        while True:
+            try:
+                pid, status = os.waitpid(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            if pid == self.child:
+                self.child = 0
+                tell(self.owner, f"exit {os.waitstatus_to_exitcode(status)}")
+
+    def descendants(self) -> list[int]:
+        table = process_table()
+        children: dict[int, list[int]] = {}
+        for pid, (parent, _) in table.items():
+            children.setdefault(parent, []).append(pid)
+        remembered = [pid for pid, start in self.known.items() if pid in table and table[pid][1] == start]
+        self.known = {}
+        pending = children.get(os.getpid(), []) + remembered
+        while pending:
+            if (pid := pending.pop()) not in self.known:
+                self.known[pid] = table[pid][1]
+                pending += children.get(pid, [])
+        return list(self.known)
+
+    def signal_all(self, number: int) -> None:
+        for pid in self.descendants():
+            try:
+                os.kill(pid, number)
+            except OSError:
+                continue
+
+
+def tell(owner: int, line: str) -> None:
+    try:
+        os.write(owner, f"{line}\n".encode())
+    except OSError:
+        return
+
+
+def become_subreaper() -> None:
+    import ctypes
+
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def listen_for_signals() -> int:
+    readable, writable = os.pipe()
+    os.set_blocking(writable, False)
+    signal.set_wakeup_fd(writable, warn_on_full_buffer=False)
+    for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        signal.signal(number, lambda *_: None)
+    return readable
+
+
+def read_exactly(descriptor: int, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        data += os.read(descriptor, size - len(data)) or sys.exit(1)
+    return data
+
+
+def main() -> None:
+    owner = int(sys.argv[1])
+    os.set_inheritable(owner, False)
+    order = read_exactly(owner, int.from_bytes(read_exactly(owner, 4)))
+    argv, env, cwd, grace, run_files = marshal.loads(order)
+    if IS_LINUX:
+        become_subreaper()
+    wakeups = listen_for_signals()
+    try:
+        os.chdir(cwd)
+        child = os.posix_spawn(argv[0], argv, env, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
+    except OSError as error:
+        tell(owner, f"errno {error.errno}")
+        return
+    tell(owner, f"pid {child}")
+    # The owner must see the pipes close with the tree, not with us.
+    nowhere = os.open(os.devnull, os.O_RDWR)
+    for descriptor in (0, 1, 2):
+        os.dup2(nowhere, descriptor)
+    keeper = Keeper(owner, child, grace)
+    keeper.watch(wakeups)
+    if not keeper.owner_is_alive:
+        for path in filter(os.path.exists, run_files):
+            os.unlink(path)
+    tell(owner, "done")
+
+
+if __name__ == "__main__":
+    main()
+    os._exit(0)

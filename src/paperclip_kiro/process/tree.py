@@ -1,0 +1,211 @@
+"""A command and all its descendants, started and ended as one."""
+
+import asyncio
+import errno
+import marshal
+import os
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .pipes import PipeReader, PipeWriter
+
+_KEEPER = str(Path(__file__).with_name("keeper.py"))
+# Time to leave on a closed stdin. v3 is not known to do so, and should not cost each run the whole grace.
+_EOF_SECONDS = 2.0
+_KILL_SECONDS = 5.0
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str]
+    env: Mapping[str, str]
+    cwd: Path
+    grace_seconds: float = 0
+    run_files: Sequence[Path] = ()
+    """Removed by the keeper should we die before we can."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    status: int | None = None
+    """The exit code, or minus the signal's number."""
+    forced: bool = False
+    tree_ended: bool = True
+
+    @property
+    def signal_name(self) -> str | None:
+        names = {-number: number.name for number in signal.Signals}
+        return names.get(self.status or 0)
+
+    def __str__(self) -> str:
+        if self.signal_name:
+            return f"was ended by {self.signal_name}"
+        return "closed its output" if self.status is None else f"exited with code {self.status}"
+
+
+async def first_of(*futures: asyncio.Future[Any], seconds: float | None = None) -> None:
+    await asyncio.wait(futures, timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+
+
+async def within(seconds: float, future: asyncio.Future[Any]) -> bool:
+    """Whether the future is done in time. Unlike `wait_for`, this never cancels it."""
+    if not future.done():
+        await asyncio.wait([future], timeout=max(seconds, 0))
+    return future.done()
+
+
+class ProcessTree:
+    """Whoever makes one must call `stop`, whether or not `started` succeeds."""
+
+    def __init__(self, command: Command) -> None:
+        self._loop = asyncio.get_running_loop()
+        self._pid: asyncio.Future[int | OSError] = self._loop.create_future()
+        self._ended: asyncio.Future[None] = self._loop.create_future()
+        self._spawned_at = time.time()
+        self._reports = b""
+        self._stopping: asyncio.Task[Exit] | None = None
+        self._keeper_finished = False
+        self.status: int | None = None
+
+        order = marshal.dumps(
+            (
+                list(command.argv),
+                dict(command.env),
+                str(command.cwd),
+                command.grace_seconds,
+                [str(path) for path in command.run_files],
+            )
+        )
+        self._spawn_keeper()
+        self._loop.add_reader(self._lifeline, self._read_report)
+        self._orders = PipeWriter(os.dup(self._lifeline.fileno()))
+        self._orders.write(len(order).to_bytes(4) + order)
+
+    async def started(self) -> int:
+        """The command's pid, which is also its process group. Raises OSError if it cannot run."""
+        outcome = await asyncio.shield(self._pid)
+        if isinstance(outcome, OSError):
+            raise outcome
+        return outcome
+
+    async def ended(self, seconds: float) -> bool:
+        return await within(seconds, self._ended)
+
+    async def stop(self, grace_seconds: float) -> Exit:
+        """Close stdin, then SIGTERM, then SIGKILL, until the whole tree is gone.
+
+        It goes on if the caller is cancelled, and a second call waits for the first.
+        """
+        self._stopping = self._stopping or asyncio.create_task(self._escalate(grace_seconds))
+        return await asyncio.shield(self._stopping)
+
+    def close_output(self) -> None:
+        self.stdout.close()
+        self.stderr.close()
+
+    async def _escalate(self, grace_seconds: float) -> Exit:
+        deadline = self._loop.time() + grace_seconds
+        patience = min(grace_seconds / 2, _EOF_SECONDS) if self.stdin.is_open else 0
+        self.stdin.close()
+        try:
+            if forced := not await self.ended(patience):
+                self._orders.write(b"T")
+            if not await self.ended(deadline - self._loop.time()):
+                self._orders.write(b"K")
+            tree_ended = await self.ended(_KILL_SECONDS) and self._keeper_finished
+        finally:
+            self._let_go()
+        return Exit(self.status, forced, tree_ended)
+
+    def _spawn_keeper(self) -> None:
+        self._lifeline, theirs = socket.socketpair()
+        descriptors: list[int] = []
+        try:
+            for _ in range(3):
+                descriptors += os.pipe()
+            child_in, stdin, stdout, child_out, stderr, child_err = descriptors
+            self._keeper = subprocess.Popen(
+                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno())],
+                stdin=child_in,
+                stdout=child_out,
+                stderr=child_err,
+                pass_fds=[theirs.fileno()],
+                # The agent can read its parent's environment, so that holds only what Python needs to start.
+                env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
+                start_new_session=True,
+            )
+            descriptors = [child_in, child_out, child_err]
+        except OSError:
+            self._lifeline.close()
+            raise
+        finally:
+            theirs.close()
+            for descriptor in descriptors:
+                os.close(descriptor)
+        self.stdin, self.stdout, self.stderr = PipeWriter(stdin), PipeReader(stdout), PipeReader(stderr)
+
+    def _read_report(self) -> None:
+        try:
+            data = self._lifeline.recv(4096)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
+        *lines, self._reports = (self._reports + data).split(b"\n")
+        for line in lines:
+            match line.split():
+                case [b"pid", pid]:
+                    self._pid.set_result(int(pid))
+                case [b"errno", number]:
+                    self._pid.set_result(OSError(int(number), os.strerror(int(number))))
+                    self._keeper_finished = True
+                case [b"exit", status]:
+                    self.status = int(status)
+                case [b"done"]:
+                    self._keeper_finished = True
+        if not data:
+            self._on_keeper_gone()
+
+    def _on_keeper_gone(self) -> None:
+        self._keeper.wait()  # It has closed its socket by exiting, so this returns at once.
+        if not self._pid.done():
+            self._pid.set_result(OSError(errno.ECHILD, "the process that watches it did not start"))
+        elif not self._keeper_finished and self.status is None:
+            self._kill_without_keeper()
+        self._let_go()
+        self._ended.set_result(None)
+
+    def _kill_without_keeper(self) -> None:
+        """Somebody killed the keeper. End what can still be proven to be ours."""
+        import psutil
+
+        pid = self._pid.result()
+        with suppress(psutil.Error):
+            root = psutil.Process(pid if isinstance(pid, int) else None)
+            # A process that inherited the pid would have started much later than ours.
+            if root.pid == pid and abs(root.create_time() - self._spawned_at) < _KILL_SECONDS:
+                for process in [root, *root.children(recursive=True)]:
+                    with suppress(psutil.Error):
+                        process.kill()
+
+    def _let_go(self) -> None:
+        """Cut the lifeline. A keeper that is still at work takes that as the order to end the tree."""
+        if self._lifeline.fileno() < 0:
+            return
+        self._loop.remove_reader(self._lifeline)
+        self._lifeline.close()
+        self._orders.close()
+        self.stdin.close()
+        self.stdout.expect_no_more()
+        self.stderr.expect_no_more()
+        if self._keeper.returncode is None:
+            threading.Thread(target=self._keeper.wait, daemon=True).start()
