@@ -1,0 +1,129 @@
+"""Keep known secrets, and characters that would steer a terminal, out of everything we write."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from itertools import takewhile
+from typing import Any
+from urllib.parse import quote
+
+MASK = "***REDACTED***"
+SHORTEST_SECRET = 8
+
+_SECRET_NAME = re.compile(
+    r"key|token|secret|passw|passphrase|credential|cookie|auth(?!or(?!iz))|(^|_)(pat|pass)$", re.I
+)
+_NAMES_A_PLACE = re.compile(r"_(sock|file|path|dir)$", re.I)
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def secrets_in(variables: Mapping[str, object]) -> list[str]:
+    """The values of an environment or of HTTP headers that look secret."""
+    found: list[str] = []
+    for name, value in variables.items():
+        if not isinstance(value, str):
+            continue
+        if _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name):
+            found.append(re.sub(r"^(Bearer|Basic) ", "", value))
+        found += _URL_PASSWORD.findall(value)
+    return found
+
+
+def strip_escapes(text: str) -> str:
+    return _ESCAPES.sub("", text)
+
+
+def printable(text: str) -> str:
+    """Also drops what JSON can carry but UTF-8 and PostgreSQL cannot: lone surrogates and NUL."""
+    return _CONTROLS.sub("", strip_escapes(text))
+
+
+class Redactor:
+    def __init__(self) -> None:
+        self._secrets: list[str] = []
+
+    def add(self, secrets: Iterable[str]) -> None:
+        spellings = {
+            spelling
+            for secret in (printable(secret).strip() for secret in secrets)
+            for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe=""), *_long_lines(secret))
+            if len(secret) >= SHORTEST_SECRET
+        }
+        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+
+    def clean(self, text: str) -> str:
+        return self.mask(printable(text))
+
+    def clean_json(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {self.clean(key): self.clean_json(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [self.clean_json(item) for item in value]
+        return self.clean(value) if isinstance(value, str) else value
+
+    def mask(self, text: str) -> str:
+        for secret in self._secrets:
+            text = text.replace(secret, MASK)
+        return text
+
+    def excerpt(self, text: str, limit: int) -> str:
+        """A clean head and tail of a text of any size. The cut never leaves half a secret."""
+        if len(text) <= limit:
+            return self.clean(text)
+        head_size, tail_size = limit * 2 // 3, limit // 3
+        margin = 2 * len(self._secrets[0]) if self._secrets else 0
+        head = self.clean(text[: head_size + margin])
+        head = head[: len(head) - self.unfinished(head)][:head_size]
+        tail = self.clean(text[-(tail_size + margin) :])
+        tail = tail[self._unstarted(tail) :][-tail_size:]
+        return f"{head}\n[... about {len(text) - limit:,} characters left out ...]\n{tail}"
+
+    def unfinished(self, text: str) -> int:
+        """The length of the longest end of `text` that a secret begins with."""
+        return max((_overlap(text, secret) for secret in self._secrets), default=0)
+
+    def _unstarted(self, text: str) -> int:
+        return max((_overlap(text[::-1], secret[::-1]) for secret in self._secrets), default=0)
+
+
+def _long_lines(secret: str) -> list[str]:
+    """The lines of a key file, which tools print one by one."""
+    return [line for line in secret.split("\n") if len(line) >= 2 * SHORTEST_SECRET]
+
+
+def _overlap(text: str, secret: str) -> int:
+    start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
+    while start >= 0 and not secret.startswith(text[start:]):
+        start = text.find(secret[0], start + 1)
+    return len(text) - start if start >= 0 else 0
+
+
+class StreamRedactor:
+    """Cleans text that arrives in pieces, holding back any end that may yet become a secret."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+        self._held = ""
+        self._already_shown = ""
+
+    def feed(self, piece: str) -> str:
+        text = self._redactor.mask(self._held + printable(piece))
+        cut = len(text) - self._redactor.unfinished(text)
+        ready, self._held = text[:cut], text[cut:]
+        shown = sum(takewhile(bool, map(str.__eq__, self._already_shown, text)))
+        self._already_shown = text[cut:shown]
+        return ready[shown:]
+
+    def pause(self) -> str:
+        """Something else is to be logged. Release a few held letters, but go on watching what follows them."""
+        if len(self._held) >= SHORTEST_SECRET:
+            return ""
+        released, self._already_shown = self._held[len(self._already_shown) :], self._held
+        return released
+
+    def finish(self) -> str:
+        rest = MASK if len(self._held) >= 2 * SHORTEST_SECRET else self._held[len(self._already_shown) :]
+        self._held = self._already_shown = ""
+        return rest
