@@ -1,0 +1,133 @@
+"""Find and read the Kiro profile that an agent starts from."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..contract.config import AgentConfig
+from ..contract.errors import ErrorCode, profile_error
+from ..contract.loose import Json
+from ..files import read_json_object, read_text
+from .front_matter import split_front_matter
+
+_CODE = ErrorCode.PROFILE_INVALID
+_TOOL_LISTS = ("tools", "allowedTools", "excludedTools")
+_V3_ONLY_FIELDS = ("permissions", "excludedTools", "includePowers")
+_SHAPES: dict[str, tuple[Any, str]] = {
+    "prompt": (str, "a text"),
+    "model": (str, "a text"),
+    "resources": (list, "a list"),
+    "mcpServers": (dict, "an object"),
+    "toolAliases": (dict, "an object"),
+    "toolsSettings": (dict, "an object"),
+    "permissions": (dict, "an object"),
+    "hooks": (dict | list, "an object or a list"),
+    "includeMcpJson": (bool, "true or false"),
+    "useLegacyMcpJson": (bool, "true or false"),
+    "requireMcpStartup": (bool, "true or false"),
+} | dict.fromkeys(_TOOL_LISTS, (list | str, "a list of names"))
+
+
+@dataclass(frozen=True)
+class Source:
+    """A profile with its types checked, its tool lists as lists, and its prompt as text."""
+
+    origin: str
+    fields: Json
+    v3_only_fields: tuple[str, ...] = ()
+
+
+def read_source(config: AgentConfig, cwd: Path, kiro_home: Path) -> Source:
+    if root := config.instructions_root_path:
+        if os.path.lexists(path := root / "kiro-agent.json"):
+            return _normalise(read_json_object(path, _CODE), path)
+        if os.path.lexists(path := root / "kiro-agent.md"):
+            return _read_bundled_markdown(path)
+    if config.base_agent:
+        return _read_base_agent(config.base_agent, [cwd / ".kiro" / "agents", kiro_home / "agents"])
+    return Source("the default profile", {"tools": ["@builtin"], "includeMcpJson": False})
+
+
+def _read_bundled_markdown(path: Path) -> Source:
+    fields, body = split_front_matter(read_text(path, _CODE), path)
+    if fields is None:
+        raise profile_error(
+            f"{path} has no front matter; Paperclip's editor mangles it on saving",
+            "Use kiro-agent.json, which the editor keeps as it is.",
+        )
+    return _from_markdown(fields, body, path)
+
+
+def _read_base_agent(name: str, folders: list[Path]) -> Source:
+    for folder in folders:
+        markdown, as_json = folder / f"{name}.md", folder / f"{name}.json"
+        if os.path.lexists(markdown):
+            fields, body = split_front_matter(read_text(markdown, _CODE), markdown)
+            # Plain Markdown beside a JSON profile is that profile's prompt, not a profile of its own.
+            if fields is not None or not os.path.lexists(as_json):
+                return _from_markdown(fields or {}, body, markdown)
+        if os.path.lexists(as_json):
+            return _normalise(read_json_object(as_json, _CODE), as_json)
+    raise profile_error(
+        f"baseAgent names {name}, but neither {name}.md nor {name}.json is in {folders[0]} or {folders[1]}",
+        "Create the profile there, or correct baseAgent. The name takes no extension.",
+    )
+
+
+def _from_markdown(fields: Json, body: str, path: Path) -> Source:
+    source = _normalise(fields, path)
+    prompt = "\n\n".join(filter(None, [source.fields.get("prompt"), body.strip()]))
+    return Source(source.origin, source.fields | {"prompt": prompt}, source.v3_only_fields)
+
+
+def _normalise(written: Json, path: Path) -> Source:
+    # An empty `tools:` in YAML is null. It must not read as "no restriction".
+    fields: Json = {key: [] if value is None else value for key, value in written.items() if key == "tools"}
+    fields |= {key: value for key, value in written.items() if value is not None}
+    _check_shapes(fields, path)
+    v3_only = [key for key in _V3_ONLY_FIELDS if key in fields]
+    if fields.get("hooks") and isinstance(fields["hooks"], list):
+        v3_only.append("hooks as a list")
+    for key in _TOOL_LISTS:
+        if isinstance(fields.get(key), str):
+            fields[key] = [name.strip() for name in fields[key].split(",") if name.strip()]
+    legacy_flag = fields.pop("useLegacyMcpJson", False)
+    fields.setdefault("includeMcpJson", legacy_flag)
+    if fields.get("prompt", "").startswith("file://"):
+        fields["prompt"] = _read_prompt_file(fields["prompt"], path)
+    return Source(str(path), fields, tuple(v3_only))
+
+
+def _check_shapes(fields: Json, path: Path) -> None:
+    def require(holds: bool, field: str, shape: str) -> None:
+        if not holds:
+            raise profile_error(f"In {path}, {field} must be {shape}", "Correct that field.")
+
+    for key, (kind, shape) in _SHAPES.items():
+        require(key not in fields or isinstance(fields[key], kind), key, shape)
+    for key in _TOOL_LISTS:
+        require(all(isinstance(name, str) for name in fields.get(key, [])), key, "a list of names")
+    for key in ("mcpServers", "toolsSettings"):
+        for name, entry in fields.get(key, {}).items():
+            require(isinstance(entry, dict), f"{key}.{name}", "an object")
+    rules = fields.get("permissions", {}).get("rules", [])
+    require(isinstance(rules, list), "permissions.rules", "a list")
+    for index, rule in enumerate(rules):
+        whole = isinstance(rule, dict) and isinstance(rule.get("capability"), str)
+        require(
+            whole and rule.get("effect") in ("allow", "ask", "deny"),
+            f"permissions.rules[{index}]",
+            "an object with a capability, and an effect of allow, ask or deny",
+        )
+
+
+def _read_prompt_file(link: str, profile: Path) -> str:
+    """Kiro resolves the link against the profile's folder, and ours is written elsewhere."""
+    target = profile.parent / os.path.expanduser(link.removeprefix("file://").strip())
+    if not os.path.exists(target):
+        raise profile_error(
+            f"The prompt of {profile} is {link}, and {os.path.normpath(target)} does not exist",
+            "Create that file, or correct the link. It is relative to the profile's folder.",
+        )
+    return read_text(target, _CODE).strip()
