@@ -1,0 +1,1 @@
+"""Pricing, the ledger and limits. Nothing here talks to Kiro."""

@@ -1,0 +1,93 @@
+"""What is left of an account's plan."""
+
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time
+from decimal import Decimal
+
+from ..contract.loose import Json
+from ..contract.reports import QuotaWindow, timestamp
+
+DEFAULT_OVERAGE_RATE = Decimal("0.04")
+_MONTHLY_PRICE_USD = {"FREE": 0, "PRO": 20, "PRO+": 40, "PRO MAX": 100, "POWER": 200}
+
+
+@dataclass(frozen=True)
+class Bonus:
+    used: Decimal
+    total: Decimal
+
+
+@dataclass(frozen=True)
+class Balance:
+    plan: str | None
+    used: Decimal
+    """This cycle's credits, overage included and bonus credits not."""
+    included: Decimal | None
+    """None on a plan without a cap."""
+    resets_on: date | None = None
+    bonuses: tuple[Bonus, ...] = ()
+    can_overspend: bool | None = None
+    overage_rate: Decimal = DEFAULT_OVERAGE_RATE
+
+    @property
+    def tier(self) -> str:
+        return (self.plan or "").upper().removeprefix("KIRO ")
+
+    @property
+    def bonus_left(self) -> Decimal:
+        return sum((max(bonus.total - bonus.used, Decimal(0)) for bonus in self.bonuses), Decimal(0))
+
+    @property
+    def room(self) -> Decimal | None:
+        """The unspent plan and bonus credits."""
+        return None if self.included is None else max(self.included - self.used, Decimal(0)) + self.bonus_left
+
+    @property
+    def spent(self) -> Decimal:
+        return self.used + sum(bonus.used for bonus in self.bonuses)
+
+    @property
+    def percent(self) -> float | None:
+        return round(float(self.used / self.included * 100), 1) if self.included else None
+
+    @property
+    def resets_at(self) -> datetime | None:
+        """Kiro names a day and no zone, so this is midnight UTC."""
+        return datetime.combine(self.resets_on, time(), UTC) if self.resets_on else None
+
+    def __str__(self) -> str:
+        of_plan = "" if self.included is None else f" of {show(self.included)}"
+        parts = [f"{self.plan or 'Plan'}: {show(self.used)}{of_plan} credits used"]
+        if self.bonus_left:
+            parts.append(f"{show(self.bonus_left)} bonus credits left")
+        if self.resets_on:
+            parts.append(f"resets on {self.resets_on}")
+        return ", ".join(parts)
+
+    def to_window(self) -> QuotaWindow:
+        return QuotaWindow(
+            label="Credits",
+            used_percent=None if self.percent is None else min(self.percent, 100),
+            resets_at=timestamp(self.resets_at) if self.resets_at else None,
+            value_label=" of ".join(show(amount) for amount in (self.used, self.included) if amount is not None),
+            detail=str(self),
+        )
+
+    def to_json(self) -> Json:
+        return {
+            "tier": self.plan,
+            "planMonthlyCostUsd": _MONTHLY_PRICE_USD.get(self.tier),
+            "used": float(self.used),
+            "included": as_float(self.included),
+            "percent": self.percent,
+            "bonusLeft": float(self.bonus_left),
+            "reset": self.resets_on.isoformat() if self.resets_on else None,
+        }
+
+
+def show(amount: Decimal, places: int = 2) -> str:
+    return f"{amount:,.{places}f}".rstrip("0").rstrip(".")
+
+
+def as_float(amount: Decimal | None) -> float | None:
+    return None if amount is None else float(amount)
