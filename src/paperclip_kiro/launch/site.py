@@ -1,0 +1,97 @@
+"""Which Kiro runs, where, and as whom. Probes and runs start from the same site."""
+
+import hashlib
+import os
+import shutil
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from ..contract.config import AgentConfig
+from ..contract.config_reader import read_config
+from ..contract.errors import ErrorCode, KiroError, config_error
+from ..contract.events import Warn
+from ..contract.loose import Json, text_at
+from ..contract.request import AgentContext
+from ..process.tree import Command
+from .endpoint import ENDPOINT_VARIABLES, Origin, agent_endpoint
+from .environment import agent_variables, inherited_variables
+
+
+@dataclass(frozen=True)
+class Site:
+    program: str
+    cwd: Path
+    env: Mapping[str, str] = field(repr=False)
+    """Without the run's identity, which probes have no use for."""
+    endpoint: Origin
+
+    @property
+    def user_home(self) -> Path:
+        return Path(self.env.get("HOME") or Path.home())
+
+    @property
+    def kiro_home(self) -> Path:
+        return Path(self.env.get("KIRO_HOME") or self.user_home / ".kiro")
+
+    @property
+    def agent_folders(self) -> tuple[Path, Path]:
+        """The workspace's, then the Kiro home's: the order in which Kiro looks."""
+        return self.cwd / ".kiro" / "agents", self.kiro_home / "agents"
+
+    @property
+    def account(self) -> str:
+        """A digest of what decides who is signed in. The Kiro home does not."""
+        parts = [str(self.user_home), self.env.get("XDG_DATA_HOME"), self.env.get("KIRO_API_KEY")]
+        return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
+
+    @property
+    def executable(self) -> str:
+        """Symlinks stay unresolved, since Kiro 2.x finds its other half by its own path."""
+        found = shutil.which(self.program, path=self.env["PATH"])
+        if found is None:
+            where = "is not an executable file" if os.sep in self.program else "is not on PATH or in ~/.local/bin"
+            raise KiroError(
+                ErrorCode.KIRO_MISSING,
+                f"Kiro's command, {self.program}, {where}",
+                "Install Kiro CLI (https://kiro.dev/cli) for the user who runs the adapter, "
+                "or set command to its full path.",
+            )
+        return os.path.abspath(found)
+
+    def command(self, *arguments: str) -> Command:
+        return Command([self.executable, *arguments], self.env, self.cwd)
+
+    def apart(self, folder: Path) -> "Site":
+        """The same account, with none of its MCP servers, profiles or stored sessions."""
+        return replace(self, cwd=folder, env={**self.env, "KIRO_HOME": str(folder / "kiro")})
+
+
+def find_site(config: AgentConfig, wake: Json, warn: Warn) -> Site:
+    agent_env = agent_variables(config.env, warn)
+    endpoint = agent_endpoint(os.environ, agent_env, warn)
+    env = inherited_variables(os.environ) | {
+        name: value for name, value in agent_env.items() if name not in ENDPOINT_VARIABLES
+    }
+    home = env.get("HOME") or str(Path.home())
+    folders = [*(env.get("PATH") or os.defpath).split(os.pathsep), os.path.join(home, ".local", "bin")]
+    env["PATH"] = os.pathsep.join(dict.fromkeys(folders))
+    if kiro_home := config.kiro_home or env.get("KIRO_HOME"):
+        env["KIRO_HOME"] = os.path.abspath(os.path.expanduser(kiro_home))
+    return Site(config.command, _working_folder(config, wake), env, endpoint)
+
+
+def site_of(context: AgentContext) -> Site:
+    """For questions to Kiro outside a run. Warnings about the settings are the self-test's to give."""
+    context.refuse_remote()
+    return find_site(read_config(context.config, lambda _: None), {}, lambda _: None)
+
+
+def _working_folder(config: AgentConfig, wake: Json) -> Path:
+    workspace = text_at(wake, "paperclipWorkspace", "cwd")
+    is_only_home = text_at(wake, "paperclipWorkspace", "source") == "agent_home"
+    use_configured = config.cwd and (not workspace or is_only_home or config.prefer_configured_cwd)
+    cwd = os.path.abspath(config.cwd if config.cwd and use_configured else workspace)
+    if not os.path.isdir(cwd):
+        raise config_error(f"The working folder {cwd} does not exist", "Create it, or correct cwd.")
+    return Path(cwd)

@@ -1,0 +1,85 @@
+"""The Paperclip skills assigned to an agent."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.events import Warn
+from ..contract.loose import Json, list_at, text_at
+from ..contract.reports import SkillEntry, SkillSnapshot
+from ..files import read_text
+
+# It teaches the agent Paperclip's API, so it is mounted whether or not anyone chose it.
+OPERATIONAL_SKILL = "paperclipai/paperclip/paperclip"
+
+
+@dataclass(frozen=True)
+class Skill:
+    key: str
+    file: Path
+    text: str
+
+    @property
+    def resource(self) -> str:
+        return f"skill://{self.file}"
+
+    @property
+    def inlined(self) -> str:
+        return f"# Skill {self.key}\n\nIts other files are in {self.file.parent}.\n\n{self.text.strip()}"
+
+
+def load_skills(config: Json, warn: Warn) -> list[Skill]:
+    snapshot = skill_snapshot(config)
+    for warning in snapshot.warnings:
+        warn(warning)
+    skills = []
+    for entry in snapshot.entries:
+        if entry.state == "configured" and entry.source_path:
+            file = Path(entry.source_path, "SKILL.md").absolute()
+            try:
+                skills.append(Skill(entry.key, file, read_text(file, ErrorCode.CONFIG_INVALID)))
+            except KiroError as error:
+                warn(f"The skill {entry.key} is left out. {error}")
+    return skills
+
+
+def skill_snapshot(config: Json, desired: Sequence[object] | None = None) -> SkillSnapshot:
+    """Skills are mounted anew in each run, so there is nothing to install and nothing to drift."""
+    offered = {key: skill for skill in list_at(config, "paperclipRuntimeSkills") if (key := text_at(skill, "key"))}
+    if desired is None:
+        desired = list_at(config, "paperclipSkillSync", "desiredSkills")
+    names = (name if isinstance(name, str) else text_at(name, "key") for name in desired)
+    wanted = [OPERATIONAL_SKILL] if OPERATIONAL_SKILL in offered else []
+    wanted = list(dict.fromkeys(wanted + [_resolve(name.strip(), offered) for name in names if name.strip()]))
+    entries = [_entry(key, offered.get(key), key in wanted) for key in sorted({*offered, *wanted})]
+    missing = [entry.key for entry in entries if entry.desired and entry.state == "missing"]
+    warnings = [f"The skill {key} is assigned but not on disk, so the agent runs without it." for key in missing]
+    return SkillSnapshot(desired_skills=wanted, entries=entries, warnings=warnings)
+
+
+def _resolve(name: str, offered: dict[str, Json]) -> str:
+    """Paperclip also takes a skill's runtime name or the last part of its key, where that is unambiguous."""
+    if name in offered:
+        return name
+    matches = [
+        key
+        for key, skill in offered.items()
+        if name.lower() in (key.lower(), key.lower().rpartition("/")[2], text_at(skill, "runtimeName").lower())
+    ]
+    return matches[0] if len(matches) == 1 else name
+
+
+def _entry(key: str, skill: Json | None, desired: bool) -> SkillEntry:
+    source = text_at(skill, "source")
+    on_disk = bool(source) and os.path.isfile(os.path.join(source, "SKILL.md"))
+    return SkillEntry(
+        key=key,
+        runtime_name=text_at(skill, "runtimeName") or None,
+        desired=desired,
+        state="missing" if not on_disk else "configured" if desired else "available",
+        origin="company_managed" if skill else "external_unknown",
+        source_path=source if on_disk else None,
+        detail="Added to the agent's Kiro profile in each run." if on_disk and desired else None,
+    )
