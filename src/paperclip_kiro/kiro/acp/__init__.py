@@ -1,0 +1,1 @@
+"""The ACP lane: `kiro-cli acp`, on either engine."""

@@ -1,0 +1,52 @@
+"""Answer Kiro's requests to use a tool."""
+
+import re
+from dataclasses import dataclass
+
+from ...contract.config import PermissionMode
+from ...contract.loose import Json, list_at, object_at, text_at
+from ..tool_calls import ToolCall
+
+CANCELLED: Json = {"outcome": "cancelled"}
+
+
+@dataclass(frozen=True)
+class Decision:
+    outcome: Json
+    objection: str | None = None
+    left_open: bool = False
+    """The mode neither approves nor denies it, so a person would have had to."""
+
+
+def decide(mode: PermissionMode, request: object, call: ToolCall | None) -> Decision:
+    title = text_at(request, "toolCall", "title") or (call and call.title) or "a tool"
+    if _is_question(request, call):
+        # Its options are answers, all of the kind allow_once. To approve would be to pick one at random.
+        return Decision(CANCELLED, f"The agent asked a question, and nobody is here to answer it: {title}")
+    approves = mode == "approve-all" or (mode == "approve-reads" and _only_reads(request, call))
+    if approves and (allow := _option(request, "allow_once")):
+        return Decision(allow)
+    reason = "Kiro offered no one-time approval" if approves else f"permissionMode is {mode}"
+    outcome = _option(request, "reject_once") or CANCELLED
+    return Decision(outcome, f"Denied, because {reason}: {title}", left_open=mode != "deny-all")
+
+
+def _option(request: object, kind: str) -> Json | None:
+    """Never a lasting choice, which Kiro may save as a rule."""
+    ids = (text_at(option, "optionId") for option in list_at(request, "options") if text_at(option, "kind") == kind)
+    return next(({"outcome": "selected", "optionId": option_id} for option_id in ids if option_id), None)
+
+
+def _is_question(request: object, call: ToolCall | None) -> bool:
+    tool_ids = (call and call.tool_id, text_at(request, "_meta", "kiro", "toolId"))
+    option_ids = (text_at(option, "optionId") for option in list_at(request, "options"))
+    return "user_input" in tool_ids or any(re.search(r"-option-\d+$", option_id) for option_id in option_ids)
+
+
+def _only_reads(request: object, call: ToolCall | None) -> bool:
+    # An MCP tool's kind comes from its server's own hint, which proves nothing.
+    if call and call.is_mcp:
+        return False
+    kind = (call and call.kind) or text_at(request, "toolCall", "kind")
+    consent = object_at(request, "_meta", "kiro", "consent")
+    return kind in ("read", "search") and consent.get("capability", "fs_read") == "fs_read"

@@ -1,0 +1,108 @@
+"""What Kiro has said about the session: its mode, models and MCP servers. No I/O."""
+
+from dataclasses import dataclass
+
+from ...contract.loose import Json, dig, list_at, object_at, text_at
+from ...transcript.run_log import RunLog
+
+_CONVERSATION_UPDATES = ("user_message_chunk", "agent_message_chunk", "tool_call")
+_NEEDS_OAUTH = "It needs an OAuth sign-in: start `kiro-cli chat` once as the adapter's user and authorise it there."
+
+
+@dataclass(frozen=True)
+class Choice:
+    current: str = ""
+    offered: tuple[str, ...] = ()
+
+
+class SessionState:
+    def __init__(self, agent_name: str, log: RunLog) -> None:
+        self._agent_name = agent_name
+        self._log = log
+        self._failed_servers: set[str] = set()
+        self.session_id = ""
+        self.mode = Choice()
+        self.model = Choice()
+        self.effort = Choice()
+        self.rejection: str | None = None
+        """Why Kiro did not load our profile, once it has said that it did not."""
+        self.profile_error = ""
+        self.has_history = False
+        self.servers: dict[str, str] = {}
+
+    def on_opened(self, answer: object) -> None:
+        self.session_id = self.session_id or text_at(answer, "sessionId")
+        if modes := object_at(answer, "modes"):
+            self.mode = Choice(text_at(modes, "currentModeId"), _values(list_at(modes, "availableModes"), "id"))
+        if models := object_at(answer, "models"):
+            listed = _values(list_at(models, "availableModels"), "modelId")
+            self.model = Choice(text_at(models, "currentModelId"), listed)
+        self.on_options(answer)
+
+    def on_options(self, holder: object) -> None:
+        for option in list_at(holder, "configOptions"):
+            entries = list_at(option, "options")
+            grouped = [entry for group in entries for entry in list_at(group, "options")]
+            choice = Choice(text_at(option, "currentValue"), _values(entries + grouped, "value"))
+            match text_at(option, "id"):
+                case "mode":
+                    self.mode = choice
+                case "model":
+                    self.model = choice
+                case "effortLevel":
+                    self.effort = choice
+
+    def on_notification(self, method: str, params: object) -> None:
+        # Some arrive before the answer that reveals the session's id.
+        if self.session_id and text_at(params, "sessionId") not in (self.session_id, ""):
+            return
+        match method:
+            case "session/update":
+                self._on_update(object_at(params, "update"))
+            case "_kiro.dev/agent/not_found" | "_kiro/customAgent/not_found":
+                if text_at(params, "requestedAgent") == self._agent_name:
+                    self.rejection = text_at(params, "skipped", "error")
+            case "_kiro.dev/agent/config_error" | "_kiro/customAgent/config_error":
+                if self._agent_name in text_at(params, "path"):
+                    self.profile_error = text_at(params, "error")
+            case "_kiro/mcp/status":
+                self.servers = {}
+                for server in list_at(params, "servers"):
+                    self._on_v3_server(server)
+            case "_kiro.dev/mcp/server_initialized":
+                self.servers[text_at(params, "serverName")] = "connected"
+            case "_kiro.dev/mcp/server_init_failure":
+                self._on_server_failed(text_at(params, "serverName"), text_at(params, "error"))
+            case "_kiro.dev/mcp/oauth_request":
+                self._log.redactor.add([text_at(params, "oauthUrl")])
+                self._on_server_failed(text_at(params, "serverName"), _NEEDS_OAUTH)
+
+    def servers_that_are(self, status: str) -> list[str]:
+        return [name for name, found in self.servers.items() if found == status]
+
+    def _on_update(self, update: Json) -> None:
+        kind = update.get("sessionUpdate")
+        if kind in _CONVERSATION_UPDATES:
+            self.has_history = True
+        elif kind == "config_option_update":
+            self.on_options(update)
+        elif kind == "current_mode_update":
+            self.mode = Choice(text_at(update, "currentModeId"), self.mode.offered)
+
+    def _on_v3_server(self, server: object) -> None:
+        name, status = text_at(server, "name"), text_at(server, "status")
+        self._log.redactor.add([url := text_at(server, "authorizationUrl")])
+        self.servers[name] = status
+        if status == "failed":
+            needs_oauth = url or dig(server, "failedAuthorization")
+            self._on_server_failed(name, _NEEDS_OAUTH if needs_oauth else text_at(server, "errorMessage"))
+
+    def _on_server_failed(self, name: str, reason: str) -> None:
+        self.servers[name] = "failed"
+        if name not in self._failed_servers:
+            self._failed_servers.add(name)
+            self._log.warn(f"The MCP server {name} did not start. {reason}".strip())
+
+
+def _values(entries: list[object], key: str) -> tuple[str, ...]:
+    return tuple(value for entry in entries if (value := text_at(entry, key)))

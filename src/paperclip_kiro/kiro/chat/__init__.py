@@ -1,0 +1,1 @@
+"""The CLI lane: `kiro-cli chat --no-interactive`."""

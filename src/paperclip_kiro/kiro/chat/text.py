@@ -1,0 +1,116 @@
+"""Chat's text for people, from builds that have no stream-json.
+
+Classic marks each reply with `> ` and each tool call with `(using tool: name)`. v2 and v3 print
+the reply bare, and tool calls as `[tool]` lines.
+"""
+
+import itertools
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+from ...contract.errors import ErrorCode
+from ...contract.events import Warn
+from .. import failures
+from ..turn import Turn
+from .output import ChatOutput, clean_line
+
+_FOOTER = re.compile(r"\s*▸ (?:Credits: (\d{1,9}(?:\.\d{1,18})?) • )?Time: ")
+_BANNER = re.compile(
+    r"All tools are now trusted|Agents can sometimes do|Learn more at https://kiro\.dev|------$|📷 Checkpoints"
+    r"|\s*[\u2800-\u28ff] "
+)
+_CLASSIC_TOOL = re.compile(r" ?\(using tool: ([^)]{1,200})\)(?:: )?")
+_CLASSIC_TOOL_END = re.compile(r" (?:- Completed in|● Execution (failed) after) [\d.]+s")
+_TOOL_STATUS = "[tool] status: "
+
+
+class TextOutput(ChatOutput):
+    def __init__(self, turn: Turn, warn: Warn, on_session: Callable[[str], None]) -> None:
+        super().__init__(turn, warn, on_session)
+        self._call_ids = (f"call-{number}" for number in itertools.count(1))
+        self._open_call: str | None = None
+        self._is_classic: bool | None = None
+        self._has_footer = False
+        self._line_breaks_owed = 0
+
+    def on_stdout(self, line: str) -> None:
+        line = clean_line(line)
+        if self._is_classic is None:
+            if _BANNER.match(line) or not line.strip():
+                return
+            if line.startswith(("One or more mcp server", "[warn]")):
+                self.on_diagnostic(line)
+                return
+            self._is_classic = line.startswith("> ") or bool(_CLASSIC_TOOL.search(line))
+        if line.startswith("[denied]"):
+            self.on_diagnostic(line)
+        elif self._is_classic:
+            self._on_classic_line(line)
+        elif not self._on_tool_line(line):
+            self._say(line)
+
+    def on_stderr(self, line: str) -> None:
+        line = clean_line(line)
+        # Money is read from stderr alone, where no reply can imitate it.
+        if footer := _FOOTER.match(line):
+            self._has_footer = True
+            if footer[1]:
+                self.turn.add_credits(Decimal(footer[1]))
+        elif not _BANNER.match(line) and not self._on_tool_line(line):
+            self.on_diagnostic(line)
+
+    def finish(self, status: int | None) -> None:
+        """Classic exits 0 on a spent quota or a bad key, and leaves out its footer."""
+        said = "\n".join(self.diagnostics)
+        failure = failures.classify(said)
+        ended_well = self._has_footer or self._is_classic is False
+        if failure and (status != 0 or not ended_well or failure.code is ErrorCode.QUOTA_EXHAUSTED):
+            self.error = said
+        elif status == 0:
+            self._end_call("completed")
+            self.turn.on_answer({"stopReason": "end_turn"})
+
+    def _on_classic_line(self, line: str) -> None:
+        if marker := _CLASSIC_TOOL.search(line):
+            self._start_call(line[: marker.start()].removeprefix("> ") or marker[1])
+            self._add_output(line[marker.end() :])
+        elif self._open_call and (end := _CLASSIC_TOOL_END.match(line)):
+            self._end_call("failed" if end[1] else "completed")
+        elif self._open_call:
+            self._add_output(line)
+        elif not _FOOTER.match(line):
+            self._say(line.removeprefix("> "))
+
+    def _on_tool_line(self, line: str) -> bool:
+        if line.startswith(_TOOL_STATUS):
+            if (status := line.removeprefix(_TOOL_STATUS).strip().lower()) in ("completed", "failed"):
+                self._end_call(status)
+        elif line.startswith("[tool] "):
+            self._start_call(line.removeprefix("[tool] "))
+        return line.startswith("[tool] ")
+
+    def _say(self, line: str) -> None:
+        """Line breaks go in front of the next line, so a message neither starts nor ends with one."""
+        if line.strip():
+            self.turn.say("\n" * self._line_breaks_owed + line)
+            self._line_breaks_owed = 1
+        elif self._line_breaks_owed:
+            self._line_breaks_owed = min(self._line_breaks_owed + 1, 3)
+
+    def _start_call(self, title: str) -> None:
+        self._end_call("completed")
+        self._open_call, self._line_breaks_owed = next(self._call_ids), 0
+        self._update_call(title=title)
+
+    def _add_output(self, line: str) -> None:
+        if line.strip():
+            self._update_call(content=[{"content": {"text": f"{line}\n"}}])
+
+    def _end_call(self, status: str) -> None:
+        if self._open_call:
+            self._update_call(status=status)
+            self._open_call = None
+
+    def _update_call(self, **fields: object) -> None:
+        self.turn.on_update("", {"sessionUpdate": "tool_call_update", "toolCallId": self._open_call, **fields})

@@ -1,0 +1,62 @@
+"""Choose the lane and the engine."""
+
+from ..contract.config import AgentConfig, Engine, LaneName
+from ..contract.errors import ErrorCode, KiroError
+from ..launch.blueprint import Route
+from ..launch.site import Site
+from . import probes
+
+_V3_HONOURS_KIRO_HOME = (2, 31, 0)
+
+
+async def choose_route(config: AgentConfig, site: Site, *, prefers_v3: bool = False, fresh: bool = False) -> Route:
+    release = await _release(config, site, fresh)
+    if config.engine == "acp" and release.acp is None:
+        raise KiroError(
+            ErrorCode.ACP_MISSING,
+            "engine is acp, and this Kiro has no acp subcommand",
+            "Update Kiro, or set engine to auto.",
+        )
+    acp = None if config.engine == "cli" else release.acp
+    lane: LaneName = "acp" if acp else "cli"
+    offer = acp or await probes.chat_help(site)
+    obstacles: dict[Engine, str | None] = {
+        "v2": "this Kiro no longer has it" if offer.engines.keys() == {"v3"} else None,
+        "v3": _obstacle_to_v3(lane, offer, release, site),
+    }
+    by_preference: list[Engine] = ["v3", "v2"] if prefers_v3 else ["v2", "v3"]
+    candidates = by_preference if config.agent_engine == "auto" else [config.agent_engine]
+    engine = next((engine for engine in candidates if not obstacles[engine]), None)
+    if engine is None:
+        raise KiroError(
+            ErrorCode.ENGINE_MISSING,
+            "; ".join(f"Kiro's {engine} engine cannot be used: {obstacles[engine]}" for engine in candidates),
+            "Update Kiro, or change agentEngine or kiroHome.",
+        )
+    flags = [f"--agent-engine={offer.engines[engine]}"] if engine in offer.engines else []
+    if (lane, engine) == ("acp", "v3"):
+        flags.append("--auth-method=cli")
+    return Route(lane, engine, tuple(flags), release.version, stream_json=lane == "cli" and offer.offers("stream-json"))
+
+
+async def _release(config: AgentConfig, site: Site, fresh: bool) -> probes.Release:
+    try:
+        return await probes.release(site, fresh=fresh)
+    except KiroError as error:
+        # The CLI lane is the way round a broken `acp`, so it must not depend on one.
+        if config.engine == "cli" and error.code is ErrorCode.PROBE_FAILED:
+            return probes.Release(None, None)
+        raise
+
+
+def _obstacle_to_v3(lane: LaneName, offer: probes.Help, release: probes.Release, site: Site) -> str | None:
+    if "v3" not in offer.engines:
+        return "this Kiro does not have it"
+    if lane == "acp" and not offer.offers("--auth-method"):
+        return "this Kiro has no --auth-method flag"
+    if site.kiro_home != site.user_home / ".kiro":
+        if release.version and release.version < _V3_HONOURS_KIRO_HOME:
+            return "it ignores a Kiro home of your own before Kiro 2.31"
+        if site.user_home.is_relative_to(site.kiro_home):
+            return "it ignores a Kiro home that is the user's home, or above it"
+    return None

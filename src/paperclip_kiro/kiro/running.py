@@ -1,0 +1,83 @@
+"""A Kiro process whose output is being read, for either lane."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from ..contract.errors import ErrorCode, KiroError
+from ..process.pipes import PipeReader
+from ..process.tree import Command, Exit, ProcessTree, within
+from ..transcript.redaction import printable
+from . import failures
+
+_STDERR_KEPT_BYTES = 32 * 1024
+_STDERR_SHOWN_LINES = 10
+_EXIT_AFTER_EOF_SECONDS = 3
+
+Consumer = Callable[[bytes], Awaitable[None]]
+"""Takes each piece of a stream, and then no bytes to mark its end."""
+
+
+class RunningKiro:
+    def __init__(self, command: Command, on_stdout: Consumer, on_stderr: Consumer | None = None) -> None:
+        self._program = command.argv[0]
+        try:
+            self.tree = ProcessTree(command)
+        except OSError as error:
+            raise failures.cannot_start(self._program, error) from None
+        self._stderr = b""
+        self._on_stderr = on_stderr
+        self._stderr_reader = asyncio.create_task(_pump(self.tree.stderr, self._keep_stderr))
+        self.finished = asyncio.create_task(self._read_to_exit(on_stdout))
+        """Done when there is no more output to come."""
+
+    async def started(self) -> int:
+        try:
+            return await self.tree.started()
+        except OSError as error:
+            raise failures.cannot_start(self._program, error) from None
+
+    async def stop(self, grace_seconds: float) -> Exit:
+        """Reads to the very end, since credits can follow the answer."""
+        try:
+            ending = await self.tree.stop(grace_seconds)
+            await asyncio.wait([self.finished, self._stderr_reader])
+        finally:
+            self.tree.close_output()
+        return ending
+
+    @property
+    def stderr_tail(self) -> str:
+        text = self._stderr.decode(errors="replace")
+        if len(self._stderr) == _STDERR_KEPT_BYTES:
+            # The cut may have halved a secret, which the redactor would then not know.
+            text = text[len(text) // 2 :].partition("\n")[2] or text[len(text) // 2 :].partition(" ")[2]
+        return "\n".join(printable(text).strip().splitlines()[-_STDERR_SHOWN_LINES:])
+
+    def login_failure(self) -> KiroError | None:
+        """Before the prompt, Kiro may say that it is signed out on stderr alone."""
+        failure = failures.classify(self.stderr_tail)
+        return failure if failure and failure.code is ErrorCode.NOT_LOGGED_IN else None
+
+    def crash(self) -> KiroError:
+        said = f" Its last words on stderr:\n{self.stderr_tail}\n" if self.stderr_tail else ""
+        return KiroError(
+            ErrorCode.CRASHED,
+            f"Kiro {Exit(self.tree.status)} before it had answered.{said}".rstrip("\n"),
+            "If it happens again, run `paperclip-kiro doctor`.",
+        )
+
+    async def _read_to_exit(self, on_stdout: Consumer) -> None:
+        await _pump(self.tree.stdout, on_stdout)
+        if await self.tree.ended(_EXIT_AFTER_EOF_SECONDS):
+            await within(_EXIT_AFTER_EOF_SECONDS, self._stderr_reader)
+
+    async def _keep_stderr(self, data: bytes) -> None:
+        self._stderr = (self._stderr + data)[-_STDERR_KEPT_BYTES:]
+        if self._on_stderr:
+            await self._on_stderr(data)
+
+
+async def _pump(pipe: PipeReader, consume: Consumer) -> None:
+    while data := await pipe.read():
+        await consume(data)
+    await consume(b"")

@@ -1,0 +1,88 @@
+"""One tool call, pieced together from updates that repeat, omit fields and differ by engine."""
+
+import json
+from dataclasses import dataclass, field
+from urllib.parse import unquote
+
+from ..contract.events import FileChange
+from ..contract.loose import Json, dig, list_at, object_at, text_at
+
+_MOST_STREAMED_CHARS = 1024 * 1024
+
+
+@dataclass
+class ToolCall:
+    title: str = ""
+    kind: str = ""
+    tool_id: str = ""
+    is_mcp: bool = False
+    is_open: bool = True
+    changes: tuple[FileChange, ...] = ()
+    _streamed: list[str] = field(default_factory=list)
+    _streamed_chars: int = 0
+
+    def absorb(self, update: Json) -> None:
+        meta = object_at(update, "_meta", "kiro")
+        self.title = self.title or text_at(update, "title") or text_at(meta, "toolName")
+        self.kind = text_at(update, "kind") or self.kind
+        self.tool_id = text_at(meta, "toolId") or self.tool_id
+        self.is_mcp |= bool(meta.keys() & {"serverName", "mcpServerName"}) or self.title.startswith(("@", "Running: @"))
+        content = list_at(update, "content")
+        if changes := tuple(_change(item) for item in content if text_at(item, "type") == "diff"):
+            self.changes = changes
+        for item in content:
+            text = text_at(item, "content", "text")
+            if text and self._streamed_chars < _MOST_STREAMED_CHARS and [text] != self._streamed[-1:]:
+                self._streamed.append(text)
+                self._streamed_chars += len(text)
+
+    def close(self, last_update: Json) -> tuple[str, tuple[FileChange, ...]]:
+        """Its output and its changes, which it then lets go of."""
+        reason = text_at(last_update, "failureReason") or text_at(last_update, "_meta", "kiro", "failureReason")
+        output = _raw_output(last_update.get("rawOutput")) or "".join(self._streamed)
+        changes, self.changes, self._streamed, self.is_open = self.changes, (), [], False
+        self.title = self.title[:1000]
+        return _lines(reason, output if output != reason else ""), changes
+
+
+def arguments_of(update: Json) -> object:
+    arguments = update.get("rawInput")
+    if not isinstance(arguments, dict):
+        return arguments
+    return {name: value for name, value in arguments.items() if not name.startswith("__") and value is not None}
+
+
+def _change(diff: object) -> FileChange:
+    path = text_at(diff, "path")
+    path = unquote(path.removeprefix("file://")) if path.startswith("file://") else path
+    return FileChange(path, text_at(diff, "oldText"), text_at(diff, "newText"))
+
+
+def _raw_output(raw: object) -> str:
+    if items := list_at(raw, "items"):
+        return _lines(*(text_at(item, "Text") or _structured(dig(item, "Json")) for item in items))
+    return _structured(raw)
+
+
+def _structured(value: object) -> str:
+    if not isinstance(value, dict):
+        return value if isinstance(value, str) else "" if value is None else _as_json(value)
+    if "exit_status" in value:
+        status = text_at(value, "exit_status")
+        return _lines(text_at(value, "stdout"), text_at(value, "stderr"), "" if status.endswith(": 0") else status)
+    if "exitCode" in value:
+        return _lines(text_at(value, "output"), f"exit status: {value['exitCode']}" if value["exitCode"] else "")
+    mcp_text = _lines(*(text_at(part, "text") for part in list_at(value, "content")))
+    return mcp_text or text_at(value, "message") or (_as_json(value) if value else "")
+
+
+def _as_json(value: object) -> str:
+    try:
+        return json.dumps(value, ensure_ascii=False)
+    except RecursionError:
+        return "[nested too deeply to show]"
+
+
+def _lines(*parts: str) -> str:
+    present = [part for part in parts if part]
+    return "\n".join([part.rstrip("\n") for part in present[:-1]] + present[-1:])
