@@ -1,0 +1,1 @@
+"""One call of `execute`: one prompt to Kiro, one result to the host."""

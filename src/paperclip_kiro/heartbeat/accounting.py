@@ -1,0 +1,119 @@
+"""A run's money: the balance around the turn, the limits before it, the price and the ledger after."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from decimal import Decimal
+
+from ..contract.config import AgentConfig
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.loose import Json
+from ..contract.request import ExecutionContext
+from ..credits.balance import Balance, as_float, show
+from ..credits.ledger import Entry, Ledger
+from ..credits.limits import Limits, in_light_of_balance
+from ..credits.pricing import Price, price
+from ..files import state_dir
+from ..kiro.lane import Lane
+from ..kiro.turn import Turn
+from ..transcript.run_log import RunLog
+
+# For both reads together. The first matters more, and may take nearly all of it.
+BALANCE_SECONDS = 4.8
+_FIRST_READ_SECONDS = 4.0
+
+
+@dataclass(frozen=True)
+class Bill:
+    metered: Decimal | None
+    price: Price
+    balance: Balance | None
+
+    def to_json(self) -> Json:
+        usage = {
+            "credits": as_float(self.metered),
+            "billableCredits": as_float(self.price.billable_credits),
+            "costUsd": as_float(self.price.amount_usd),
+            "estimated": self.price.estimated,
+        }
+        return {"kiroUsage": usage, "kiroPlan": self.balance.to_json() if self.balance else None}
+
+    def __str__(self) -> str:
+        used = "Kiro reported no credits for this run" if self.metered is None else f"{show(self.metered, 4)} credits"
+        if amount := self.price.amount_usd:
+            used += f", {'about ' if self.price.estimated else ''}${show(amount, 4)}"
+        elif self.metered and self.price.billing_type == "subscription_included":
+            used += ", included in the plan"
+        return f"{used}. {self.balance or 'The balance is unavailable'}."
+
+
+NOTHING_SPENT = Bill(Decimal(0), Price("unknown"), None)
+
+
+class Accountant:
+    def __init__(self, run: ExecutionContext, log: RunLog) -> None:
+        self._run = run
+        self._log = log
+        self._ledger = Ledger(state_dir())
+        self._began = time.monotonic()
+        self._seconds_left = BALANCE_SECONDS
+        self._limits: Limits | None = None
+        self._before: Balance | None = None
+        self._after: Balance | None = None
+
+    async def check_limits(self, lane: Lane) -> None:
+        self._limits = Limits(lane.launch.config, self._ledger, self._run.agent.id, lane.launch.site.account)
+        self._before = await self._read_balance(lane, _FIRST_READ_SECONDS)
+        for warning in await asyncio.to_thread(self._limits.check, self._before, datetime.now(UTC)):
+            self._log.warn(warning)
+
+    async def read_closing_balance(self, lane: Lane) -> None:
+        """Its answer also flushes out any credits that Kiro sends after the turn's end."""
+        if lane.turn.prompt_sent or self._limits is None:
+            self._after = await self._read_balance(lane, self._seconds_left)
+
+    async def review(self, failure: KiroError) -> KiroError:
+        """The failure as the balance explains it. An exhausted quota starts the pause that prevents a storm."""
+        if failure.retry_not_before:
+            return failure  # One of our own limits, not news from Kiro.
+        balance, now = self._after or self._before, datetime.now(UTC)
+        failure = in_light_of_balance(failure, balance, now)
+        if failure.code is ErrorCode.QUOTA_EXHAUSTED and self._limits:
+            try:
+                await asyncio.to_thread(self._limits.start_cool_down, balance, now)
+            except KiroError as error:
+                self._log.warn(f"Later runs will not know that the quota is spent. {error}")
+        return failure
+
+    async def settle(self, turn: Turn, config: AgentConfig) -> Bill:
+        metered = turn.metered if turn.prompt_sent else Decimal(0)
+        cost = price(metered, self._before, self._after, config.credit_price_usd)
+        run = self._run
+        entry = Entry(
+            run_id=run.run_id,
+            company_id=run.agent.company_id,
+            agent_id=run.agent.id,
+            project_id=run.project_id,
+            task_id=run.task_id,
+            model=self._log.redactor.clean(turn.model or config.model),
+            billing_type=cost.billing_type,
+            metered=metered,
+            cost_usd=cost.cost_usd,
+            duration_ms=round((time.monotonic() - self._began) * 1000),
+            finished_at=datetime.now(UTC),
+        )
+        try:
+            await asyncio.to_thread(self._ledger.record, entry)
+        except KiroError as error:
+            self._log.warn(f"This run is missing from the credit ledger. {error}")
+        return Bill(metered, cost, self._after or self._before)
+
+    async def _read_balance(self, lane: Lane, seconds: float) -> Balance | None:
+        began, balance = time.monotonic(), None
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                balance = await lane.balance()
+        self._seconds_left -= time.monotonic() - began
+        return balance
