@@ -1,0 +1,61 @@
+"""The few calls that `install`, `uninstall` and `migrate` make as the board."""
+
+import os
+from typing import Any
+from urllib.parse import quote
+
+import httpx
+
+from ..contract.loose import Json, text_at
+from ..launch.endpoint import Origin, is_loopback, server_endpoint
+
+TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
+
+
+class PaperclipError(Exception):
+    """The cause, and what to do about it."""
+
+
+class Board:
+    def __init__(self, url: str | None) -> None:
+        chosen = url or os.environ.get("PAPERCLIP_API_URL") or str(server_endpoint(os.environ))
+        self.url = chosen.strip().rstrip("/").removesuffix("/api")
+        origin = Origin.parse(self.url)
+        if origin is None:
+            raise PaperclipError(f"{chosen} is not a server's address. Give one such as http://127.0.0.1:3100.")
+        token = next(filter(None, (os.environ.get(name, "").strip() for name in TOKEN_VARIABLES)), "")
+        if not (token.isascii() and token.isprintable()):
+            raise PaperclipError(f"The board token has characters that no token has. Set {TOKEN_VARIABLES[0]} again.")
+        headers = {"Authorization": f"Bearer {token}"} if token else {}
+        self._client = httpx.Client(headers=headers, timeout=30, trust_env=not is_loopback(origin.host))
+
+    def call(self, method: str, *path: str, body: Json | None = None) -> Any:
+        route = "/api/" + "/".join(quote(part, safe="") for part in path)
+        try:
+            response = self._client.request(method, self.url + route, json=body)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise PaperclipError(f"Cannot reach Paperclip at {self.url}: {error}. Start it, or pass --url.") from None
+        try:
+            answer = response.json()
+        except ValueError:
+            status = response.status_code
+            raise PaperclipError(f"{self.url} does not answer like Paperclip (HTTP {status}). Check --url.") from None
+        if not response.is_success:
+            hint = f" Put a board token in {TOKEN_VARIABLES[0]}." if response.status_code in (401, 403) else ""
+            raise PaperclipError(f"Paperclip refused {method} {route}: {text_at(answer, 'error') or answer}.{hint}")
+        return answer
+
+    def adapter(self, adapter_type: str) -> Json | None:
+        return next((found for found in self.call("GET", "adapters") if text_at(found, "type") == adapter_type), None)
+
+    def agents_of_type(self, adapter_type: str, company: str | None = None) -> list[Json]:
+        """Of one company, by its id or name, or of all."""
+        companies = [c for c in self.call("GET", "companies") if company in (None, c["id"], c["name"])]
+        if company and len(companies) != 1:
+            raise PaperclipError(f"{len(companies)} companies match {company}. Pass one's id to --company.")
+        return [
+            agent | {"companyName": found["name"]}
+            for found in companies
+            for agent in self.call("GET", "companies", found["id"], "agents")
+            if agent["adapterType"] == adapter_type and agent["status"] != "terminated"
+        ]

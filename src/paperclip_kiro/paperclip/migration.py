@@ -1,0 +1,75 @@
+"""Move `kiro_local` agents to this adapter."""
+
+from dataclasses import dataclass
+
+from ..contract import flags
+from ..contract.config_reader import read_config, read_effort
+from ..contract.errors import KiroError
+from ..contract.loose import Json, object_at
+from ..contract.model import ADAPTER_TYPE
+from .api import Board, PaperclipError
+
+OLD_TYPE = "kiro_local"
+_SETTING_FOR_FLAG = {"--agent": "baseAgent", "--model": "model", "--effort": "effort", "--agent-engine": "agentEngine"}
+
+
+@dataclass(frozen=True)
+class Move:
+    agent_id: str
+    name: str
+    company: str
+    config: Json
+    notes: list[str]
+    obstacle: str | None
+    """A setting that this adapter would refuse, which keeps the agent where it is."""
+
+
+def plan(board: Board, company: str | None) -> list[Move]:
+    return [_plan_move(agent) for agent in board.agents_of_type(OLD_TYPE, company)]
+
+
+def require_adapter(board: Board) -> None:
+    if board.adapter(ADAPTER_TYPE) is None:
+        raise PaperclipError(f"The server has no {ADAPTER_TYPE} adapter. Run `paperclip-kiro install` first.")
+
+
+def apply(board: Board, move: Move) -> None:
+    # The whole configuration goes back as it was read: the server restores what it showed as redacted.
+    change = {"adapterType": ADAPTER_TYPE, "adapterConfig": move.config, "replaceAdapterConfig": True}
+    board.call("PATCH", "agents", move.agent_id, body=change)
+
+
+def _plan_move(agent: Json) -> Move:
+    config = dict(object_at(agent, "adapterConfig"))
+    notes: list[str] = []
+    obstacle = None
+    try:
+        _rename_effort(config, notes)
+        settings = read_config(config, notes.append)
+        _drop_flags(config, settings.extra_args, notes)
+        if settings.trust_tools is not None and settings.permission_mode == "approve-all":
+            notes.append("trustTools no longer restricts the agent. To keep it so, set permissionMode to deny-all.")
+    except KiroError as error:
+        obstacle = str(error)
+    return Move(agent["id"], agent["name"], agent["companyName"], config, notes, obstacle)
+
+
+def _rename_effort(config: Json, notes: list[str]) -> None:
+    if "kiroEffort" not in config:
+        return
+    effort = read_effort(config)
+    del config["kiroEffort"]
+    if effort and effort.key == "kiroEffort":
+        config["effort"] = effort.value
+        notes.append(f"kiroEffort becomes effort ({effort.value}).")
+    elif effort:
+        notes.append(f"kiroEffort is dropped, since {effort.key} is set.")
+
+
+def _drop_flags(config: Json, arguments: tuple[str, ...], notes: list[str]) -> None:
+    kept, dropped = flags.split_off(arguments, flags.RESERVED | flags.CHAT_ONLY)
+    if dropped:
+        config["extraArgs"] = kept
+    for name in dropped:
+        instead = f" Use the setting {_SETTING_FOR_FLAG[name]}." if name in _SETTING_FOR_FLAG else ""
+        notes.append(f"{name} is dropped from extraArgs.{instead}")

@@ -1,0 +1,72 @@
+// Paperclip's wake prompt changes with each release, so the running server's own helpers word it.
+import { existsSync, readFileSync, realpathSync } from "node:fs";
+import { createRequire } from "node:module";
+import { dirname, join } from "node:path";
+import { pathToFileURL } from "node:url";
+
+const NEEDED = ["renderPaperclipWakePrompt", "renderTemplate", "DEFAULT_PAPERCLIP_AGENT_PROMPT_TEMPLATE"];
+let helpers;
+
+/** The prompt for a fresh session and for a resumed one. Without them, Python words its own. */
+export async function wordTheWake(ctx) {
+  try {
+    const server = await (helpers ??= loadHelpers());
+    const runEnv = {
+      PAPERCLIP_WAKE_PAYLOAD_JSON: server.stringifyPaperclipWakePayload?.(ctx.context.paperclipWake) ?? "",
+      PAPERCLIP_ISSUE_WORK_MODE: server.readPaperclipIssueWorkModeFromContext?.(ctx.context) ?? "",
+    };
+    return { prompt: word(server, ctx, false), resumedPrompt: word(server, ctx, true), runEnv };
+  } catch (error) {
+    await ctx.onLog("stderr", `[warning] The adapter words this wake itself, without Paperclip's help: ${error.message}\n`);
+    return {};
+  }
+}
+
+function word(server, { agent, runId, config, context }, resumedSession) {
+  const text = (value) => (typeof value === "string" ? value.trim() : "");
+  const { id: agentId, companyId } = agent;
+  const data = { agentId, companyId, runId, agent, context, company: { id: companyId }, run: { id: runId } };
+  const render = (template) => server.renderTemplate(text(template), data);
+
+  const conversationMode = context.conversationMode === true;
+  const task = server.selectPaperclipTaskMarkdown?.(context, { resumedSession }) ?? text(context.paperclipTaskMarkdown);
+  const wake = server.renderPaperclipWakePrompt(context.paperclipWake, {
+    resumedSession,
+    conversationMode,
+    suppressIssueDescription: task !== "",
+  });
+  const standing = server.isPaperclipExternalChatTurn?.(context.paperclipWake)
+    ? ""
+    : (conversationMode && server.DEFAULT_PAPERCLIP_CONVERSATION_PROMPT_TEMPLATE) ||
+      server.DEFAULT_PAPERCLIP_AGENT_PROMPT_TEMPLATE;
+  const sections = [
+    resumedSession ? "" : render(config.bootstrapPromptTemplate),
+    wake,
+    context.paperclipSessionHandoffMarkdown,
+    task,
+    // A resumed session has read the standing orders already.
+    resumedSession && wake ? "" : render(text(config.promptTemplate) || standing),
+  ];
+  return sections.map(text).filter(Boolean).join("\n\n");
+}
+
+async function loadHelpers() {
+  const entry = realpathSync(process.argv[1]);
+  // Under pnpm only the server's own package can see its dependencies.
+  const starts = [findManifest("@paperclipai/server", entry), entry].filter(Boolean);
+  const manifest = starts.map((start) => findManifest("@paperclipai/adapter-utils", start)).find(Boolean);
+  if (!manifest) throw new Error("@paperclipai/adapter-utils is not installed beside the server.");
+  const { exports } = JSON.parse(readFileSync(manifest, "utf8"));
+  const target = exports["./server-utils"] ?? exports["./*"];
+  const file = (target.import ?? target).replace("*", "server-utils");
+  const server = await import(pathToFileURL(join(dirname(manifest), file)).href);
+  const missing = NEEDED.filter((name) => !(name in server));
+  if (missing.length > 0) throw new Error(`this release has no ${missing.join(", ")}.`);
+  return server;
+}
+
+function findManifest(name, start) {
+  const candidates = createRequire(start).resolve.paths(name).map((folder) => join(folder, name, "package.json"));
+  const found = candidates.find(existsSync);
+  return found && realpathSync(found);
+}
