@@ -1,0 +1,1 @@
+"""The `paperclip-kiro` command."""

@@ -1,0 +1,78 @@
+"""The commands that talk to a Paperclip server."""
+
+from pathlib import Path
+
+import typer
+
+from ..contract.loose import Json
+from ..contract.model import ADAPTER_TYPE
+from ..paperclip import installer, migration
+from ..paperclip.api import Board, PaperclipError
+from .terminal import failing_cleanly, print_json, say
+
+
+def install(url: str | None, folder: Path | None, *, register: bool, as_json: bool) -> None:
+    with failing_cleanly(PaperclipError, as_json=as_json):
+        board = Board(url) if register else None
+        folder = installer.write_shim(folder)
+        replaced = installer.register(board, folder) if board else None
+    if as_json:
+        print_json({"dir": str(folder), "registered": register, "replaced": replaced})
+        return
+    say(f"Wrote the shim to {folder}.")
+    if replaced:
+        say(f"Replaced another {ADAPTER_TYPE} adapter: {replaced}.", "yellow")
+    if board:
+        say(f"Registered {ADAPTER_TYPE} with {board.url}. Choose it for an agent, then press Run test.", "green")
+    else:
+        say("To register it, install that folder as a local adapter in Paperclip's settings.")
+
+
+def uninstall(url: str | None, *, force: bool, as_json: bool) -> None:
+    with failing_cleanly(PaperclipError, as_json=as_json):
+        board = Board(url)
+        removed = installer.unregister(board, force=force)
+    if as_json:
+        print_json({"removed": removed})
+    else:
+        say(f"Removed {ADAPTER_TYPE} from {board.url}." if removed else f"{board.url} has no {ADAPTER_TYPE} adapter.")
+
+
+def migrate(url: str | None, company: str | None, *, apply: bool, as_json: bool) -> None:
+    with failing_cleanly(PaperclipError, as_json=as_json):
+        board = Board(url)
+        moves = migration.plan(board, company)
+        if apply and moves:
+            migration.require_adapter(board)
+    reports = [_carry_out(board, move, apply) for move in moves]
+    if as_json:
+        print_json({"agents": reports})
+    else:
+        _show_moves(reports, apply)
+    if any(report["error"] for report in reports):
+        raise typer.Exit(1)
+
+
+def _carry_out(board: Board, move: migration.Move, apply: bool) -> Json:
+    error = move.obstacle
+    if apply and not error:
+        try:
+            migration.apply(board, move)
+        except PaperclipError as refusal:
+            error = str(refusal)
+    agent = {"id": move.agent_id, "name": move.name, "company": move.company}
+    return agent | {"notes": move.notes, "moved": apply and not error, "error": error}
+
+
+def _show_moves(reports: list[Json], applied: bool) -> None:
+    for report in reports:
+        state = "stays" if report["error"] else "moved" if applied else "would move"
+        say(f"{report['name']} ({report['company']}): {state}", "bold")
+        for note in report["notes"]:
+            say(f"  {note}")
+        if report["error"]:
+            say(f"  {report['error']}", "red")
+    if not reports:
+        say(f"No agent uses {migration.OLD_TYPE}.")
+    elif not applied:
+        say("Nothing has changed. Run it again with --apply.")
