@@ -106,6 +106,8 @@ class Controls:
     on_event: Callable[[Json], Awaitable[object]] | None = None
     on_meta: Callable[[Json], Awaitable[object]] | None = None
     on_spawn: Callable[[Json], Awaitable[object]] | None = None
+    on_session: Callable[[Json], Awaitable[object]] | None = None
+    """Takes, just before the prompt, the session parameters to resume with should the host die in the turn."""
     cancel: asyncio.Event = field(default_factory=asyncio.Event)
     """Set it to stop the run, which still returns its result."""
     tools: Sequence[HostTool | Callable[..., Any]] = ()
@@ -113,3 +115,5 @@ class Controls:
     """Takes a host tool's name and arguments. A reason refuses the call; None lets it through."""
     sandbox: Sequence[str] = ()
     """A command line that Kiro's own is appended to."""
+    keep_open: Sequence[int] = ()
+    """Descriptors that stay open until Kiro's last process has ended, even if the host dies. Kiro gets none."""

@@ -22,6 +22,22 @@ _LONGEST_ERROR_CHARS = 3000
 _MAY_CONTINUE = "continue_conversation_v1"
 
 
+def session_params(run: ExecutionContext, lane: Lane, reply: str = "") -> Json:
+    """What resumes the session from where its turn now stands."""
+    turn = lane.turn
+    saved = SavedSession(
+        session_id=turn.session_id,
+        lane=lane.launch.route.lane,
+        cwd=str(lane.launch.site.cwd),
+        fingerprint=lane.launch.blueprint.fingerprint,
+        # v3 keeps a prompt that it did not finish, and would carry it out in the next turn.
+        interrupted=lane.engine == "v3" and (not turn.answered or turn.stop_reason == "cancelled"),
+        history=mark_history(run.history, run.prompt or "", reply) if "history" in run.model_fields_set else None,
+    )
+    key = ":".join(["paperclip", run.agent.company_id, run.agent.id, run.runtime.task_key or run.task_id])
+    return saved.to_params(key)
+
+
 @dataclass(frozen=True)
 class Outcome:
     run: ExecutionContext
@@ -82,19 +98,7 @@ class Outcome:
             return {"clear_session": True}
         if lane is None or not turn.prompt_sent or not turn.session_id:
             return {}
-        saved = SavedSession(
-            session_id=turn.session_id,
-            lane=lane.launch.route.lane,
-            cwd=str(lane.launch.site.cwd),
-            fingerprint=lane.launch.blueprint.fingerprint,
-            # v3 keeps a prompt that it did not finish, and would carry it out in the next turn.
-            interrupted=lane.engine == "v3" and (not turn.answered or turn.stop_reason == "cancelled"),
-            history=mark_history(run.history, run.prompt or "", reply)
-            if run.prompt is not None or run.history
-            else None,
-        )
-        key = ":".join(["paperclip", run.agent.company_id, run.agent.id, run.runtime.task_key or run.task_id])
-        return {"session_params": saved.to_params(key), "session_display_id": turn.session_id}
+        return {"session_params": session_params(run, lane, reply), "session_display_id": turn.session_id}
 
     def _failure_fields(self, redactor: Redactor) -> dict[str, Any]:
         if self.failure is None:

@@ -28,7 +28,7 @@ from ..transcript.run_log import RunLog
 from ..transcript.text_format import TextFormat
 from .accounting import NOTHING_SPENT, Accountant, Bill
 from .deadlines import Deadlines
-from .outcome import Outcome
+from .outcome import Outcome, session_params
 
 logger = logging.getLogger(__name__)
 
@@ -86,6 +86,7 @@ class _Heartbeat:
         await lane.open()
         deadlines.is_starting_up = False
         await self.accountant.check_limits(lane)
+        await log.tell_host(self.controls.on_session, session_params(run, lane))
         await lane.prompt()
         self.turn.judge()
 

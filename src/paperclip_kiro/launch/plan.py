@@ -37,6 +37,7 @@ class Launch:
     prompts: Prompts
     resume_id: str | None
     sandbox: Sequence[str]
+    keep_open: Sequence[int]
 
     @property
     def agent_name(self) -> str:
@@ -45,7 +46,7 @@ class Launch:
     def command(self, *arguments: str) -> Command:
         argv = [*self.sandbox, self.site.executable, *arguments, *self.blueprint.extra_args]
         run_files = [self.profile_path] if self.route.lane == "cli" else []
-        return Command(argv, self.env, self.site.cwd, self.config.grace_sec, run_files)
+        return Command(argv, self.env, self.site.cwd, self.config.grace_sec, run_files, self.keep_open)
 
     def agent_flags(self, model: str) -> list[str]:
         effort = ["--effort", self.config.effort] if self.config.effort else []
@@ -90,6 +91,7 @@ async def prepare_launch(
                 prompts=build_prompts(run, config, saved),
                 resume_id=saved.session_id if saved else None,
                 sandbox=controls.sandbox,
+                keep_open=controls.keep_open,
             )
         finally:
             held.release()

@@ -153,7 +153,8 @@ def read_exactly(descriptor: int, size: int) -> bytes:
 
 def main() -> None:
     owner = int(sys.argv[1])
-    os.set_inheritable(owner, False)
+    for descriptor in map(int, sys.argv[1:]):
+        os.set_inheritable(descriptor, False)
     order = read_exactly(owner, int.from_bytes(read_exactly(owner, 4)))
     argv, env, cwd, grace, run_files = marshal.loads(order)
     if IS_LINUX:

@@ -32,6 +32,8 @@ class Command:
     grace_seconds: float = 0
     run_files: Sequence[Path] = ()
     """Removed by the keeper should we die before we can."""
+    keep_open: Sequence[int] = ()
+    """Descriptors that the keeper holds, so that a lock on one lasts as long as the tree."""
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ class ProcessTree:
                 [str(path) for path in command.run_files],
             )
         )
-        self._spawn_keeper()
+        self._spawn_keeper(command.keep_open)
         self._loop.add_reader(self._lifeline, self._read_report)
         self._orders = PipeWriter(os.dup(self._lifeline.fileno()))
         self._orders.write(len(order).to_bytes(4) + order)
@@ -126,7 +128,7 @@ class ProcessTree:
             self._let_go()
         return Exit(self.status, forced, tree_ended)
 
-    def _spawn_keeper(self) -> None:
+    def _spawn_keeper(self, keep_open: Sequence[int]) -> None:
         self._lifeline, theirs = socket.socketpair()
         descriptors: list[int] = []
         try:
@@ -134,11 +136,11 @@ class ProcessTree:
                 descriptors += os.pipe()
             child_in, stdin, stdout, child_out, stderr, child_err = descriptors
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno())],
+                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), *map(str, keep_open)],
                 stdin=child_in,
                 stdout=child_out,
                 stderr=child_err,
-                pass_fds=[theirs.fileno()],
+                pass_fds=[theirs.fileno(), *keep_open],
                 # The agent can read its parent's environment, so that holds only what Python needs to start.
                 env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
                 start_new_session=True,
