@@ -1,0 +1,1 @@
+"""Named Kiro conversations that another agent delegates to. Only `server` imports the MCP SDK."""

@@ -1,0 +1,69 @@
+"""What each tool takes. The tools' schemas and the texts for bad input both come from these models."""
+
+from typing import Annotated, TypeVar
+
+from pydantic import ConfigDict, Field, ValidationError
+
+from ..contract.loose import Json
+from ..contract.model import Model
+from .problems import Code, RefusedError
+from .records import Authority, Effort
+
+LONGEST_MESSAGE_CHARS = 1_000_000
+LONGEST_WAIT_MS = 60_000
+
+_Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="The conversation's name.")]
+_Word = Annotated[str, Field(min_length=1, max_length=200)]
+_WaitMs = Annotated[int, Field(ge=0, le=LONGEST_WAIT_MS, description="Expiry never cancels or repeats the run.")]
+_ONCE = "Needed for a new session, and never changes."
+
+
+class Arguments(Model):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+
+class Start(Arguments):
+    session: _Name
+    message: str = Field(pattern=r"\S", max_length=LONGEST_MESSAGE_CHARS, description="What Kiro should do.")
+    workspace: str | None = Field(default=None, max_length=4096, description=f"A folder's absolute path. {_ONCE}")
+    model: _Word | None = Field(default=None, description=f"An id from kiro_models, or a unique suffix. {_ONCE}")
+    effort: Effort | None = Field(default=None, description=_ONCE)
+    authority: Authority | None = Field(default=None, description=f"Enforced by the operating system. {_ONCE}")
+
+
+class Delegate(Start):
+    wait_ms: _WaitMs | None = None
+
+
+class WhichRun(Arguments):
+    session: _Name | None = None
+    run_id: _Word | None = None
+
+
+class Wait(WhichRun):
+    wait_ms: _WaitMs | None = None
+
+
+class Overview(Arguments):
+    session: _Name | None = None
+
+
+class Close(Arguments):
+    session: _Name
+
+
+class Page(Arguments):
+    cursor: str | None = Field(default=None, pattern=r"^[0-9]{1,15}$", description="The last page's nextCursor.")
+    limit: int = Field(default=20, ge=1, le=100)
+
+
+_Shape = TypeVar("_Shape", bound=Arguments)
+
+
+def parse(shape: type[_Shape], given: Json) -> _Shape:
+    try:
+        return shape.model_validate({key: value for key, value in given.items() if value is not None})
+    except ValidationError as error:
+        # Pydantic's texts say what is accepted, and never repeat the value.
+        details = [f"{''.join(map(str, detail['loc'][:1]))[:40]}: {detail['msg']}" for detail in error.errors()[:10]]
+        raise RefusedError(Code.INVALID_ARGUMENT, f"{'. '.join(details)}.") from None

@@ -1,0 +1,22 @@
+"""How a server was started."""
+
+from dataclasses import dataclass, field
+
+from ..contract.loose import Json
+from .records import Settings
+
+
+@dataclass(frozen=True)
+class Options:
+    config: Json = field(repr=False)
+    wait_ms: int
+    max_reply_bytes: int
+    store_replies: bool
+
+    @property
+    def base_config(self) -> Json:
+        """The agent settings that all sessions share."""
+        return self.config | {"engine": "acp", "cwd": "/"}
+
+    def config_for(self, settings: Settings) -> Json:
+        return self.base_config | {"cwd": str(settings.workspace), "model": settings.model, "effort": settings.effort}

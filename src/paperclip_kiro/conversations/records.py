@@ -1,0 +1,75 @@
+"""What is stored about sessions and runs. A message never is."""
+
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Literal, Self
+
+from pydantic import Field
+
+from ..contract.loose import Json
+from ..contract.model import Model
+from .problems import Problem
+
+Authority = Literal["read_only", "workspace_write"]
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+Status = Literal["running", "completed", "failed", "cancelled", "interrupted"]
+Phase = Literal["starting", "working", "cancelling", "finished"]
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Settings(Model):
+    workspace: Path
+    model: str
+    effort: Effort
+    authority: Authority
+
+
+class Session(Model):
+    name: str
+    settings: Settings
+    created_at: datetime = Field(default_factory=now)
+    closed: bool = False
+    run_count: int = 0
+    kiro_params: Json | None = None
+    """The core's session parameters, which resume Kiro's own session."""
+
+
+class Reply(Model):
+    text: str
+    original_bytes: int
+
+    @classmethod
+    def of(cls, text: str, limit: int) -> Self:
+        """At most `limit` bytes of UTF-8, cut between characters."""
+        whole = text.encode(errors="replace")
+        return cls(text=whole[:limit].decode(errors="ignore"), original_bytes=len(whole))
+
+
+class Run(Model):
+    id: str
+    session: str
+    status: Status = "running"
+    created_at: datetime = Field(default_factory=now)
+    prompted_at: datetime | None = None
+    finished_at: datetime | None = None
+    cancel_requested: bool = False
+    resumed: bool | None = None
+    credits: float | None = None
+    reply: Reply | None = None
+    error: Problem | None = None
+    returned: bool = False
+
+    @property
+    def is_active(self) -> bool:
+        return self.status == "running"
+
+    @property
+    def phase(self) -> Phase:
+        if not self.is_active:
+            return "finished"
+        if self.cancel_requested:
+            return "cancelling"
+        return "working" if self.prompted_at else "starting"

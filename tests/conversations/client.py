@@ -1,0 +1,111 @@
+"""The official MCP client on a real `paperclip-kiro mcp`, for tests that are not async."""
+
+import contextlib
+import functools
+import json
+import os
+import subprocess
+import time
+
+import psutil
+import pytest
+from anyio.from_thread import start_blocking_portal
+from mcp import Client, StdioServerParameters
+from mcp.client.stdio import stdio_client
+
+from tests.rig import COMMAND, wait_until
+
+
+@functools.cache
+def _bubblewrap_works():
+    try:
+        trial = ["bwrap", "--ro-bind", "/", "/", "--unshare-pid", "--proc", "/proc", "true"]
+        return subprocess.run(trial, capture_output=True).returncode == 0
+    except OSError:
+        return False
+
+
+def require_bubblewrap():
+    if not _bubblewrap_works():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)("bubblewrap is missing, or cannot make a sandbox here.")
+
+
+def sandboxed_processes(rig):
+    alive = []
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error):
+            if process.cwd().startswith(str(rig.folder)) and process.status() != psutil.STATUS_ZOMBIE:
+                alive.append(process)
+    return alive
+
+
+class Server:
+    def __init__(self, rig, *options, config=None, env=None):
+        self.rig = rig
+        self._log = rig.folder / f"stderr-{time.monotonic_ns()}"
+        config_file = str(rig.write(self._log.with_suffix(".json"), rig.config | (config or {})))
+        parameters = StdioServerParameters(
+            command=COMMAND, args=["mcp", "--config", config_file, *options], env=rig.environment | (env or {})
+        )
+        self._held = contextlib.ExitStack()
+        self._portal = self._held.enter_context(start_blocking_portal())
+        transport = stdio_client(parameters, self._held.enter_context(self._log.open("w")))
+        self._client = self._held.enter_context(self._portal.wrap_async_context_manager(Client(transport)))
+        self.process = next(child for child in psutil.Process().children() if _runs_with(child, config_file))
+
+    def close(self):
+        self._held.close()
+
+    @property
+    def stderr(self):
+        return self._log.read_text()
+
+    @property
+    def settings(self):
+        return {"workspace": str(self.rig.workspace), "model": "sonnet-5", "effort": "high", "authority": "read_only"}
+
+    def tools(self):
+        return self._portal.call(self._client.list_tools).tools
+
+    def answer(self, tool, **arguments):
+        result = self._portal.call(self._client.call_tool, f"kiro_{tool}", arguments)
+        assert json.loads(result.content[0].text) == result.structured_content
+        return result
+
+    def call(self, tool, **arguments):
+        result = self.answer(tool, **arguments)
+        assert not result.is_error, (result.structured_content, self.stderr)
+        return result.structured_content
+
+    def refusal(self, tool, **arguments):
+        result = self.answer(tool, **arguments)
+        assert result.is_error, result.structured_content
+        assert result.structured_content["error"].keys() == {"code", "retryable", "remediation", "diagnosticId"}
+        return result.structured_content["error"]
+
+    def refusal_to_open(self, **settings):
+        return self.refusal("delegate", **{"session": "review", "message": "Go."} | self.settings | settings)
+
+    def start(self, message="Go.", session="review", **settings):
+        return self.call("start", session=session, message=message, **self.settings | settings)["runId"]
+
+    def finish(self, run_id):
+        return wait_until(lambda: (result := self.call("wait", runId=run_id))["status"] != "running" and result, 120)
+
+    def run(self, message="Go.", session="review", **settings):
+        return self.finish(self.start(message, session, **settings))
+
+    def start_hanging(self, session="review", **settings):
+        """Returns once Kiro is in the middle of the turn."""
+        before = len(self.rig.journal("tool"))
+        run_id = self.start("HANG", session, **settings)
+        wait_until(lambda: len(self.rig.journal("tool")) > before)
+        return run_id
+
+    def latest(self, session="review"):
+        return self.call("status", session=session)["sessions"][0]["latestRun"]
+
+
+def _runs_with(process, argument):
+    with contextlib.suppress(psutil.Error):
+        return argument in process.cmdline()

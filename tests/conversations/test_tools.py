@@ -1,0 +1,215 @@
+"""The nine tools, as a client meets them."""
+
+import json
+import stat
+import subprocess
+import sys
+
+import pytest
+
+from tests.rig import wait_until
+
+RESULT_KEYS = {
+    *("session", "runId", "status", "phase", "createdAt", "promptedAt", "finishedAt", "elapsedMs"),
+    *("resumed", "credits", "reply", "error", "nextAction"),
+}
+
+
+def stored_bytes(kiro):
+    return b"".join(path.read_bytes() for path in kiro.state.iterdir() if path.is_file())
+
+
+def test_the_tools_and_models_are_listed(connect):
+    server = connect()
+    names = ["delegate", "start", "wait", "result", "status", "cancel", "close", "sessions", "models"]
+    tools = server.tools()
+    assert [tool.name for tool in tools] == [f"kiro_{name}" for name in names]
+    assert tools[0].input_schema["required"] == ["session", "message"]
+    models = server.call("models")
+    assert models["live"]
+    assert "claude-opus-5" in [model["id"] for model in models["models"]]
+    assert server.call("status")["sessions"] == []
+    assert server.call("sessions") == {"sessions": [], "nextCursor": None}
+
+
+def test_a_conversation_needs_its_settings_once_and_is_billed_in_the_ledger(serve, kiro, engine):
+    server = serve("--wait-ms", "60000", config=engine | {"engine": "cli"})
+    first = server.call("delegate", session="review", message="A private question.", **server.settings)
+    second = server.call("delegate", session="review", message="And another.")
+
+    assert first.keys() == RESULT_KEYS
+    assert (first["status"], first["phase"], first["nextAction"]) == ("completed", "finished", "continue")
+    assert first["reply"] == {"text": "Done.", "originalBytes": 5, "retainedBytes": 5, "truncated": False}
+    assert first["createdAt"] <= first["promptedAt"] <= first["finishedAt"]
+    assert (first["credits"], first["error"], first["resumed"], second["resumed"]) == (0.25, None, False, True)
+    assert [prompt["text"] for prompt in kiro.prompts] == ["A private question.", "And another."]
+    assert len({prompt["sessionId"] for prompt in kiro.prompts}) == 1
+    assert {(p["lane"], p["model"], p["effort"]) for p in kiro.prompts} == {("acp", "claude-sonnet-5", "high")}
+    usage = kiro.cli("usage", "--json", "--no-balance").stdout
+    assert '"mcp:review"' in usage
+    assert "0.5" in usage
+    assert b"private question" not in stored_bytes(kiro)
+    assert stat.S_IMODE((kiro.state / "conversations.sqlite3").stat().st_mode) == 0o600
+
+
+def test_a_wait_that_expires_is_picked_up_later(serve, kiro):
+    server = serve("--wait-ms", "50")
+    pending = server.call("delegate", session="review", message="GATE", **server.settings)
+    assert pending.keys() == RESULT_KEYS
+    assert (pending["status"], pending["reply"], pending["nextAction"]) == ("running", None, "wait")
+    wait_until(lambda: server.call("result", session="review")["phase"] == "working")
+    assert server.call("wait", session="review", waitMs=200)["status"] == "running"
+
+    busy = server.refusal("delegate", session="review", message="Meanwhile.")
+    assert (busy["code"], busy["retryable"]) == ("SESSION_BUSY", True)
+
+    kiro.gate.touch()
+    done = server.call("wait", session="review", waitMs=60000)
+    assert (done["runId"], done["status"]) == (pending["runId"], "completed")
+    assert len(kiro.prompts) == 1
+
+
+def test_which_run_is_meant(server, kiro):
+    started = server.call("start", session="a", message="Go.", **server.settings)
+    assert (started["summary"]["state"], started["summary"]["model"]) == ("busy", "claude-sonnet-5")
+    second = server.start(session="b")
+    wait_until(lambda: server.call("status")["activeRunCount"] == 0)
+
+    assert server.refusal("result")["code"] == "AMBIGUOUS_RUN"
+    assert server.call("result", session="a")["runId"] == started["runId"]
+    assert server.refusal("wait", session="a")["code"] == "STALE_RUN_ID"
+    assert server.call("result", runId=started["runId"])["reply"]["text"] == "Done."
+    assert server.refusal("result", session="a", runId=second)["code"] == "STALE_RUN_ID"
+    assert server.refusal("cancel", runId="run_0")["code"] == "STALE_RUN_ID"
+
+    active = server.start("HANG", session="b")
+    assert server.call("result", session="b")["runId"] == server.call("result")["runId"] == active
+
+
+def test_cancel_stops_kiro_in_order_and_the_session_goes_on(serve, kiro, engine):
+    server = serve(config=engine)
+    run_id = server.start_hanging()
+    assert server.call("cancel", session="review")["phase"] in ("cancelling", "finished")
+    result = server.finish(run_id)
+    assert (result["status"], result["error"]["code"]) == ("cancelled", "KIRO_CANCELLED")
+    assert kiro.sent("session/cancel")
+    assert not list(kiro.kiro_home.rglob("*.lock"))
+    assert not kiro.survivors()
+    assert server.call("cancel", runId=run_id) == result
+    assert server.run()["resumed"]
+
+
+def test_close_cancels_and_leaves_kiros_own_session(server, kiro):
+    run_id = server.start_hanging()
+    assert server.call("close", session="review")["state"] == "closed"
+    result = server.finish(run_id)
+    assert (result["status"], result["nextAction"]) == ("cancelled", "none")
+    assert server.refusal("delegate", session="review", message="More.")["code"] == "SESSION_CLOSED"
+    assert server.call("close", session="review")["state"] == "closed"
+    assert list(kiro.kiro_home.rglob(f"{kiro.prompts[0]['sessionId']}*"))
+
+
+def test_settings_never_change(server, kiro):
+    server.run()
+    changes = {"workspace": str(kiro.bundle), "model": "opus-5", "effort": "low", "authority": "workspace_write"}
+    for name, value in changes.items():
+        error = server.refusal("start", session="review", message="Go.", **{name: value})
+        assert error["code"] == "SETTINGS_IMMUTABLE"
+        assert name in error["remediation"]
+    assert server.run(workspace=f"{kiro.workspace}/../{kiro.workspace.name}", model="claude-sonnet-5")["resumed"]
+
+
+def test_bad_input_is_refused_before_any_run(connect, kiro):
+    server = connect()
+    for code, settings in [
+        ("SETTINGS_REQUIRED", {"effort": None}),
+        ("AMBIGUOUS_MODEL", {"model": "-5"}),
+        ("UNKNOWN_MODEL", {"model": "sonnet"}),
+        *(("INVALID_WORKSPACE", {"workspace": path}) for path in ("", ".", "/no/such", "/a\0", str(kiro.scenario))),
+        *(("INVALID_ARGUMENT", {"session": name}) for name in ("", "../x", "a" * 65, "a\n", 7)),
+        *(("INVALID_ARGUMENT", {"message": message}) for message in (None, " \n", "x" * 1_000_001)),
+        *(("INVALID_ARGUMENT", {"waitMs": wait}) for wait in (-1, 60_001, "soon", True)),
+        ("INVALID_ARGUMENT", {"authority": "root"}),
+        ("INVALID_ARGUMENT", {"efort": "high"}),
+    ]:
+        assert server.refusal_to_open(**settings)["code"] == code, str(settings)[:80]
+    assert "claude-sonnet-5, claude-opus-5" in server.refusal_to_open(model="-5")["remediation"]
+    assert server.refusal("sessions", cursor="next")["code"] == "INVALID_ARGUMENT"
+    assert server.refusal("nothing")["code"] == "INVALID_ARGUMENT"
+    for tool in ("wait", "result", "status", "cancel", "close"):
+        assert server.refusal(tool, session="review")["code"] == "UNKNOWN_SESSION"
+    assert not kiro.launches("acp")
+
+
+def test_a_suffix_is_not_guessed_from_the_stand_in_list(connect, kiro):
+    kiro.script(loggedIn=False)
+    server = connect()
+    assert not server.call("models")["live"]
+    assert server.refusal_to_open()["code"] == "MODELS_UNAVAILABLE"
+
+
+def test_sessions_are_paged(server):
+    for run_id in [server.start(session=name) for name in "abc"]:
+        server.finish(run_id)
+    first = server.call("sessions", limit=2)
+    server.run(session="d")
+    second = server.call("sessions", limit=2, cursor=first["nextCursor"])
+    assert [summary["session"] for summary in first["sessions"] + second["sessions"]] == list("abcd")
+    assert second["nextCursor"] is None
+    assert [summary["session"] for summary in server.call("status")["sessions"]] == list("dcba")
+
+
+def test_diagnostics_and_summaries_hold_nothing_private(server, kiro):
+    failing = [{"say": "a private reply"}, {"error": f"a private question failed in {kiro.workspace}"}]
+    kiro.script(*failing)
+    result = server.run("a private question")
+    assert (result["status"], result["reply"]["text"]) == ("failed", "a private reply")
+    assert result["nextAction"] == ("retry" if result["error"]["retryable"] else "fix")
+    assert f"{result['error']['diagnosticId']}: {result['error']['code']} in {result['runId']}" in server.stderr
+
+    status = server.call("status")
+    assert status["generatedAt"] >= result["finishedAt"]
+    told = [result["error"], status, server.call("sessions"), server.call("close", session="review"), server.stderr]
+    for private in ("a private", kiro.workspace.name, kiro.prompts[0]["sessionId"]):
+        assert private not in json.dumps(told)
+
+
+def test_the_configured_credit_limit_holds_for_each_session(serve):
+    server = serve(config={"monthlyCreditLimit": 0.2})
+    server.run()
+    assert server.run()["error"]["code"] == "KIRO_CREDIT_LIMIT"
+    assert server.run(session="other")["status"] == "completed"
+
+
+def test_a_reply_is_capped_between_characters(serve, kiro):
+    kiro.script({"say": "ééé and the rest"})
+    reply = serve("--max-reply-bytes", "5").run()["reply"]
+    assert reply == {"text": "éé", "originalBytes": 19, "retainedBytes": 4, "truncated": True}
+    assert b"the rest" not in stored_bytes(kiro)
+
+
+def test_a_reply_that_is_not_stored_reaches_only_its_own_server(serve, kiro):
+    result = serve("--no-store-replies").run()
+    assert result["reply"]["text"] == "Done."
+    assert b"Done." not in stored_bytes(kiro)
+    elsewhere = serve().call("result", runId=result["runId"])
+    assert elsewhere["reply"] == {"text": "", "originalBytes": 5, "retainedBytes": 0, "truncated": True}
+
+
+@pytest.mark.parametrize("config", [{"agentEngine": "v9"}, {"env": {"A=B": "c"}}])
+def test_a_bad_configuration_stops_the_server_at_once(kiro, config):
+    ended = kiro.cli("mcp", "--config", kiro.config_file(config), input="")
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert next(iter(config)) in ended.stderr
+    assert "Traceback" not in ended.stderr
+
+
+def test_a_missing_sdk_is_named(kiro):
+    program = "import sys; sys.modules['mcp'] = None; from paperclip_kiro.cli.app import main; main()"
+    ended = subprocess.run([sys.executable, "-c", program, "mcp"], input="", capture_output=True, text=True)
+    assert (ended.returncode, ended.stdout) == (1, "")
+    assert "mcp extra" in ended.stderr
+
+
+def test_the_default_wait_is_ten_seconds(kiro):
+    assert "default: 10000" in " ".join(kiro.cli("mcp", "--help").stdout.split())
