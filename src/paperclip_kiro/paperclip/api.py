@@ -38,24 +38,33 @@ class Board:
         try:
             answer = response.json()
         except ValueError:
-            status = response.status_code
-            raise PaperclipError(f"{self.url} does not answer like Paperclip (HTTP {status}). Check --url.") from None
+            raise self._stranger(f"HTTP {response.status_code}") from None
         if not response.is_success:
             hint = f" Put a board token in {TOKEN_VARIABLES[0]}." if response.status_code in (401, 403) else ""
             raise PaperclipError(f"Paperclip refused {method} {route}: {text_at(answer, 'error') or answer}.{hint}")
         return answer
 
     def adapter(self, adapter_type: str) -> Json | None:
-        return next((found for found in self.call("GET", "adapters") if text_at(found, "type") == adapter_type), None)
+        return next((found for found in self._list("adapters", each="type") if found["type"] == adapter_type), None)
 
     def agents_of_type(self, adapter_type: str, company: str | None = None) -> list[Json]:
         """Of one company, by its id or name, or of all."""
-        companies = [c for c in self.call("GET", "companies") if company in (None, c["id"], c["name"])]
+        companies = [c for c in self._list("companies", each="name") if company in (None, c["id"], c["name"])]
         if company and len(companies) != 1:
             raise PaperclipError(f"{len(companies)} companies match {company}. Pass one's id to --company.")
         return [
             agent | {"companyName": found["name"]}
             for found in companies
-            for agent in self.call("GET", "companies", found["id"], "agents")
+            for agent in self._list("companies", found["id"], "agents", each="adapterType")
             if agent["adapterType"] == adapter_type and agent["status"] != "terminated"
         ]
+
+    def _list(self, *path: str, each: str) -> list[Json]:
+        """`each` is a field that every item has, if this is Paperclip."""
+        items = self.call("GET", *path)
+        if not isinstance(items, list) or not all(text_at(item, each) for item in items):
+            raise self._stranger(f"no list of {path[-1]}")
+        return items
+
+    def _stranger(self, sign: str) -> PaperclipError:
+        return PaperclipError(f"{self.url} does not answer like Paperclip ({sign}). Check --url.")

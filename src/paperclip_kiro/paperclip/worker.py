@@ -6,6 +6,8 @@ import os
 import signal
 from collections.abc import Awaitable, Callable
 
+import psutil
+
 from ..contract.loose import Json, dig, list_at
 from ..contract.model import ADAPTER_TYPE
 from ..contract.request import AgentContext, Controls, ExecutionContext
@@ -13,7 +15,7 @@ from ..host import Host
 from ..process.pipes import PipeReader, PipeWriter
 from ..rpc import INTERNAL_ERROR, Peer, Unreadable
 from .costs import CostPublisher
-from .log_guard import guard
+from .log_guard import safe_writes
 
 logger = logging.getLogger(__name__)
 
@@ -78,17 +80,29 @@ class Worker:
         def callback(name: str) -> Callable[..., Awaitable[object]]:
             return lambda *arguments: self.peer.request("callback", {"call": call, "name": name, "args": arguments})
 
-        run, write_log = ExecutionContext.model_validate(params), callback("onLog")
+        async def write_log(stream: str, chunk: str) -> None:
+            for piece in safe_writes(chunk):
+                await callback("onLog")(stream, piece)
+
+        run = ExecutionContext.model_validate(params)
         controls = Controls(
-            on_log=lambda stream, chunk: write_log(stream, guard(chunk)),
+            on_log=write_log,
             on_progress=callback("onRuntimeProgress"),
             on_event=callback("onEvent"),
             on_meta=callback("onMeta"),
-            on_spawn=callback("onSpawn"),
+            on_spawn=lambda spawned: callback("onSpawn")(spawned, _keeper_of(spawned["pid"])),
             cancel=cancel,
         )
         result = await self._adapter.execute(run, controls)
         return (await self._costs.publish(run, result)).to_json()
+
+
+def _keeper_of(pid: int) -> int:
+    """Should we die, the shim knows that a run's whole tree has ended once this process has."""
+    try:
+        return psutil.Process(pid).ppid()
+    except psutil.Error:
+        return pid
 
 
 async def serve(stdin: int, stdout: int) -> None:

@@ -10,7 +10,7 @@ const { wordTheWake } = await import(`./prompts.js${search}`);
 const { python, ...declared } = JSON.parse(readFileSync(new URL("./settings.json", import.meta.url), "utf8"));
 const SESSION_ID_KEYS = ["acpSessionId", "sessionId", "agentSessionId", "runtimeSessionName"];
 const CURRENT_WORKER = Symbol.for("paperclip-kiro.worker");
-const KEEPER_WAIT_MS = 5000;
+const KEEPER_WAIT_MS = 15_000;
 
 globalThis[CURRENT_WORKER]?.retire();
 const worker = (globalThis[CURRENT_WORKER] = new Worker(python));
@@ -44,11 +44,11 @@ function keepSession(params) {
 }
 
 async function execute(ctx) {
-  let pid;
+  let keeper;
   const callbacks = {
     ...ctx,
-    onSpawn(spawned) {
-      pid = spawned.pid;
+    onSpawn(spawned, keeperPid) {
+      keeper = keeperPid;
       return ctx.onSpawn?.(spawned);
     },
   };
@@ -68,17 +68,18 @@ async function execute(ctx) {
     };
     return await worker.call("execute", run, callbacks, ctx.signal);
   } catch (error) {
-    return await resultWithoutWorker(error, pid, ctx.signal);
+    return await resultWithoutWorker(error, keeper, ctx.signal);
   }
 }
 
-async function resultWithoutWorker(error, pid, signal) {
-  const stopped = pid === undefined || (await hasExited(pid));
+async function resultWithoutWorker(error, keeper, signal) {
+  const started = keeper !== undefined;
+  const stopped = !started || (await hasExited(keeper));
   const resultJson = {
-    kiroUsage: { credits: pid === undefined ? 0 : null, billableCredits: null, costUsd: null, estimated: false },
+    kiroUsage: { credits: started ? null : 0, billableCredits: null, costUsd: null, estimated: false },
     kiroPlan: null,
   };
-  if (stopped && pid !== undefined) resultJson.conversationContinuation = "continue_conversation_v1";
+  if (stopped && started) resultJson.conversationContinuation = "continue_conversation_v1";
   if (stopped && signal?.aborted) {
     resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt: new Date().toISOString(), forced: true };
   }
@@ -88,9 +89,9 @@ async function resultWithoutWorker(error, pid, signal) {
     timedOut: false,
     errorCode: "kiro_worker_unavailable",
     errorMessage: error.message,
-    ...(pid === undefined
-      ? { executionRecovery: { kind: "bootstrap", providerWorkStarted: false } }
-      : { errorFamily: "transient_upstream" }),
+    ...(started
+      ? { errorFamily: "transient_upstream" }
+      : { executionRecovery: { kind: "bootstrap", providerWorkStarted: false } }),
     resultJson,
   };
 }
@@ -100,6 +101,8 @@ async function hasExited(pid) {
   for (const deadline = Date.now() + KEEPER_WAIT_MS; Date.now() < deadline; await sleep(20)) {
     try {
       process.kill(pid, 0);
+      // In a container with no init, nobody reaps an orphan.
+      if (process.platform === "linux" && readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z ")) return true;
     } catch {
       return true;
     }

@@ -22,7 +22,8 @@ function createStdoutParser() {
       return [{ kind: "tool_result", ts, toolUseId: id, content, isError: text !== "=> ok" }];
     }
     const [, name, subject] = /^(.*?)(?:: (.*))?$/s.exec(text);
-    return [{ kind: "tool_call", ts, toolUseId: id, name, input: subject ?? {} }];
+    const input = subject && isShellCall(name, subject) ? { command: subject } : (subject ?? {});
+    return [{ kind: "tool_call", ts, toolUseId: id, name, input }];
   }
 
   function parseText(line, ts) {
@@ -59,6 +60,11 @@ function createStdoutParser() {
       outputs.clear();
     },
   };
+}
+
+// Paperclip draws a call as a command only if its input has one. These are the titles on v2 and v3.
+function isShellCall(name, subject) {
+  return (name === "Running" && !subject.startsWith("@")) || name === "Run Command";
 }
 
 function parseAcpx(line, ts) {

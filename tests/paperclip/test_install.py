@@ -1,0 +1,76 @@
+"""`install`, `uninstall` and `migrate` when something is wrong: a cause and a remedy, and no harm done."""
+
+import json
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.rig import BIN
+
+COMMANDS = ["install", "uninstall", "migrate"]
+
+
+def refusal(completed):
+    assert completed.returncode == 1
+    assert "Traceback" not in completed.stderr
+    return completed.stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_server(rig, command):
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{not_listening.getsockname()[1]}"
+
+        assert f"Cannot reach Paperclip at {url}" in refusal(rig.cli(command, "--url", url))
+
+
+@pytest.mark.parametrize("url", ["paperclip", "http://", "http://127.0.0.1:port"])
+def test_not_an_address(rig, url):
+    assert "is not a server's address" in refusal(rig.cli("install", "--url", url))
+    assert not (rig.state / "shim").exists()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("body", ["<html>", {"status": "ok"}, [{"id": 1}]], ids=["html", "object", "list"])
+def test_another_kind_of_server(rig, sink, command, body):
+    sink.answer(200, body)
+
+    assert "does not answer like Paperclip" in refusal(rig.cli(command, "--url", sink.url))
+
+
+def test_a_server_with_logins_wants_the_board_token(rig, sink, monkeypatch):
+    sink.answer(403, {"error": "Board access required"})
+    assert "PAPERCLIP_BOARD_TOKEN" in refusal(rig.cli("uninstall"))
+
+    monkeypatch.setenv("PAPERCLIP_BOARD_TOKEN", "board-0123456789")
+    assert "board-0123456789" not in refusal(rig.cli("uninstall", "--url", f"{sink.url}/api/"))
+
+    assert [request["path"] for request in sink.requests] == ["/api/adapters"] * 2
+    assert [request["headers"]["Authorization"] for request in sink.requests] == [None, "Bearer board-0123456789"]
+
+
+def test_a_foreign_folder_is_left_alone(rig):
+    theirs = rig.write(rig.workspace / "package.json", '{"name": "theirs"}')
+
+    assert "Choose another --dir" in refusal(rig.cli("install", "--no-register", "--dir", rig.workspace))
+    assert list(rig.workspace.iterdir()) == [theirs]
+    assert theirs.read_text() == '{"name": "theirs"}'
+
+
+def test_a_folder_that_cannot_be_made(rig):
+    file = rig.write(rig.workspace / "file", "")
+
+    assert "Cannot write the shim" in refusal(rig.cli("install", "--no-register", "--dir", file / "shim"))
+
+
+def test_installing_again_binds_the_shim_to_this_python(rig):
+    shim = rig.state / "shim"
+    rig.cli("install", "--no-register")
+    rig.write(shim / "settings.json", {"python": "/gone"})
+
+    report = json.loads(rig.cli("install", "--no-register", "--json").stdout)
+
+    assert report == {"dir": str(shim), "registered": False, "replaced": None}
+    assert Path(json.loads((shim / "settings.json").read_text())["python"]).parent == BIN
