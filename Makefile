@@ -16,6 +16,11 @@ lint: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+e2e: $(READY)
+	$(BIN)/python -m tests.e2e.toolchain eslint src/paperclip_kiro/paperclip/shim tests/shim tests/e2e
+	$(BIN)/python -m tests.e2e.toolchain node --test --test-timeout=300000 'tests/shim/*.test.mjs'
+	$(BIN)/pytest -m e2e --timeout 900 tests/e2e
+
 live: $(READY)
 	$(BIN)/pytest -m live tests/test_live.py
 

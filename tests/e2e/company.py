@@ -1,0 +1,95 @@
+"""A company and its Kiro agents, driven as a board member would drive them."""
+
+import itertools
+import json
+
+from tests.e2e.server import poll
+from tests.rig import Rig
+
+UNFINISHED = ("queued", "running", "scheduled_retry")
+# What Paperclip's skill teaches an agent to do. Only the run's own token and id get it past the server.
+CLOSE_THE_TASK = {
+    "shell": 'curl -fsS -o /dev/null -w "%{http_code}" -X PATCH "$PAPERCLIP_API_URL/api/issues/$PAPERCLIP_TASK_ID"'
+    ' -H "Authorization: Bearer $PAPERCLIP_API_KEY" -H "X-Paperclip-Run-Id: $PAPERCLIP_RUN_ID"'
+    """ --json '{"status": "done", "comment": "Finished."}'"""
+}
+FINISH = (CLOSE_THE_TASK, {"say": "Done."}, {"credits": 0.25})
+_TASK_NUMBERS = itertools.count(1)
+
+
+class Company:
+    def __init__(self, server, name, folder):
+        self.server = server
+        self.folder = folder
+        self.name = name
+        created = server.post("companies", name=name)
+        self.id = created["id"]
+        self.path = f"companies/{self.id}"
+        self.url = f"{server.url}/{created['issuePrefix']}"
+
+    def get(self, path):
+        return self.server.get(f"{self.path}/{path}")
+
+    def hire(self, config=None, name="Ada", adapter_type="kiro_acp", **fields):
+        """Each agent has a simulator, and so a Kiro account, of its own."""
+        (self.folder / name).mkdir()
+        kiro = Rig(self.folder / name)
+        kiro.script(*FINISH)
+        config = {"cwd": str(kiro.workspace), "kiroHome": str(kiro.kiro_home)} | (config or {})
+        simulator = {key: value for key, value in kiro.environment.items() if key.startswith("KIRO_SIM_")}
+        config["env"] = simulator | config.get("env", {})
+        agent = {"name": name, "role": "engineer", "adapterType": adapter_type, "adapterConfig": config}
+        return Agent(self, self.server.post(f"{self.path}/agents", **agent, **fields)["id"], kiro)
+
+    def dissolve(self):
+        for agent in self.get("agents"):
+            self.server.post(f"agents/{agent['id']}/terminate")
+
+
+class Agent:
+    def __init__(self, company, agent_id, kiro):
+        self.company = company
+        self.server = company.server
+        self.id = agent_id
+        self.path = f"agents/{agent_id}"
+        self.kiro = kiro
+
+    def read(self):
+        return self.server.get(self.path)
+
+    def assign(self, description="Put a greeting in note.txt."):
+        title = f"Task {next(_TASK_NUMBERS)}"  # The server takes a repeated title for the same task.
+        task = {"title": title, "description": description, "status": "todo", "assigneeAgentId": self.id}
+        return self.server.post(f"{self.company.path}/issues", **task)
+
+    def comment(self, task, body):
+        self.server.post(f"issues/{task['id']}/comments", body=body, reopen=True)
+
+    def status_of(self, task):
+        return self.server.get(f"issues/{task['id']}")["status"]
+
+    def runs(self):
+        """Oldest first."""
+        return sorted(self.company.get(f"heartbeat-runs?agentId={self.id}"), key=lambda run: run["createdAt"])
+
+    def run(self, number):
+        """The agent's first run is number 1. Waits until it exists."""
+        return self.server.get(f"heartbeat-runs/{poll(lambda: self.runs()[number - 1 :])[0]['id']}")
+
+    def finished(self, number):
+        poll(lambda: self.run(number)["status"] not in UNFINISHED)
+        # The server stores the session and the cost after the run's status, and the agent's status last.
+        poll(lambda: self.read()["status"] != "running")
+        return self.run(number)
+
+    def succeeded(self, number):
+        run = self.finished(number)
+        assert run["status"] == "succeeded", f"{run['error']}\n{self.log(run)}"
+        return run
+
+    def log(self, run):
+        stored = self.server.get(f"heartbeat-runs/{run['id']}/log")["content"]
+        return "".join(json.loads(line)["chunk"] for line in stored.split("\n") if line)
+
+    def page_of(self, run):
+        return f"{self.company.url}/{self.path}/runs/{run['id']}"

@@ -1,0 +1,128 @@
+"""A real Paperclip of the tests' own: a free loopback port, a private data folder, and no part of the user's."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import time
+
+import httpx
+import psutil
+
+from tests.e2e.toolchain import Toolchain
+
+PATIENCE_SECONDS = 150
+
+
+def poll(ask, seconds=PATIENCE_SECONDS):
+    """The first answer that is true. Slower than the rig's `wait_until`, since each question costs the server."""
+    deadline = time.monotonic() + seconds
+    while not (answer := ask()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.25)
+    return answer
+
+
+class Paperclip:
+    def __init__(self, toolchain: Toolchain, folder, kiro):
+        """`kiro` is the program that the server finds as `kiro-cli`."""
+        self.folder = folder
+        self.data = folder / "data"
+        self.log = folder / "server.log"
+        port = _free_port()
+        self.url = f"http://127.0.0.1:{port}"
+        self._program = [toolchain.node, toolchain.paperclip / "node_modules/paperclipai/dist/index.js"]
+        self._client = httpx.Client(base_url=f"{self.url}/api/", trust_env=False, timeout=PATIENCE_SECONDS)
+        self._process = None
+        for name in ("bin", "home", "tmp"):
+            (folder / name).mkdir(parents=True)
+        (folder / "tmp").chmod(0o1777)
+        (folder / "bin/kiro-cli").symlink_to(kiro)
+        (folder / "bin/node").symlink_to(toolchain.node)
+        self.script()
+        self._configure(port)
+        self.environment = {
+            # Not the user's PATH: the server would start any other agent's program that it found there.
+            "PATH": f"{folder / 'bin'}:/usr/bin:/bin",
+            "HOME": str(folder / "home"),
+            "TMPDIR": str(folder / "tmp"),
+            "KIRO_SIM_SCENARIO": str(folder / "scenario.json"),
+            "HEARTBEAT_SCHEDULER_INTERVAL_MS": "10000",
+            "PAPERCLIP_TELEMETRY_DISABLED": "1",
+            "PAPERCLIP_ANNOUNCEMENTS_ENABLED": "false",
+            "PAPERCLIP_UPDATE_CHECK": "0",
+            "PAPERCLIP_NO_BROWSER": "1",
+        }
+
+    def start(self):
+        command = ["run"] if self._process else ["onboard", "--yes", "--no-install-service"]
+        with self.log.open("a") as log:
+            self._process = psutil.Popen(
+                [*self._program, *command, "--data-dir", self.data],
+                cwd=self.folder,
+                env=self.environment,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
+        poll(self._is_ready)
+
+    def stop(self):
+        if self._process is None or self._process.poll() is not None:
+            return
+        family = [self._process, *self._process.children(recursive=True)]
+        self._process.terminate()
+        for straggler in psutil.wait_procs(family, timeout=30)[1]:
+            with contextlib.suppress(psutil.Error):
+                straggler.kill()
+
+    def script(self, **scenario):
+        """What Kiro does when no agent's `env` says otherwise: in the wizard, and for models and quota."""
+        (self.folder / "scenario.json").write_text(json.dumps(scenario))
+
+    def call(self, method, path, body=None):
+        response = self._client.request(method, path, json=body)
+        assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
+        return response.json()
+
+    def get(self, path):
+        return self.call("GET", path)
+
+    def post(self, path, **body):
+        return self.call("POST", path, body)
+
+    def adapter(self, adapter_type):
+        return next((adapter for adapter in self.get("adapters") if adapter["type"] == adapter_type), None)
+
+    def worker(self):
+        [worker] = [child for child in self._process.children() if "python" in child.name()]
+        return worker
+
+    def _configure(self, port):
+        """Left to itself, Paperclip would first knock at the usual database port, where a user's may be."""
+        instance = self.data / "instances/default"
+        database = instance / "db"
+        database.mkdir(parents=True)
+        if os.getuid() == 0:
+            shutil.chown(database, "postgres", "postgres")
+        settings = {
+            "$meta": {"version": 1, "updatedAt": "2026-01-01T00:00:00.000Z", "source": "onboard"},
+            "database": {"embeddedPostgresDataDir": str(database), "embeddedPostgresPort": _free_port()},
+            "logging": {"mode": "file"},
+            "server": {"deploymentMode": "local_trusted", "bind": "loopback", "host": "127.0.0.1", "port": port},
+            "telemetry": {"enabled": False},
+        }
+        (instance / "config.json").write_text(json.dumps(settings))
+
+    def _is_ready(self):
+        assert self._process.poll() is None, self.log.read_text()
+        with contextlib.suppress(httpx.TransportError, ValueError):
+            return self._client.get("health").json().get("status") == "ok"
+
+
+def _free_port():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return listener.getsockname()[1]

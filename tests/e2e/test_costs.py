@@ -1,0 +1,60 @@
+"""Credits, in a server that counts cents."""
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.e2e.company import CLOSE_THE_TASK
+from tests.e2e.server import poll
+
+pytestmark = pytest.mark.e2e
+
+
+def test_ten_overage_runs_of_a_tenth_of_a_credit_cost_four_cents(company):
+    agent = company.hire()
+    spent_plan = {"limit": 1000, "used": 1000, "overagesEnabled": True, "overageRate": 0.04}
+    agent.kiro.script(CLOSE_THE_TASK, {"say": "Done."}, {"credits": 0.1}, account=spent_plan)
+
+    for number in range(1, 11):
+        agent.assign()
+        agent.succeeded(number)
+
+    [row] = poll(lambda: [row for row in company.get("costs/by-provider") if row["subscriptionRunCount"] == 10])
+    assert (row["provider"], row["billingType"], row["costCents"]) == ("kiro", "subscription_overage", 4)
+    assert company.get("costs/summary")["spendCents"] == 4
+
+
+def test_an_included_run_is_on_the_costs_page(company, page):
+    agent = company.hire(name="Ada")
+    agent.assign()
+    agent.succeeded(1)
+
+    page.goto(f"{company.url}/costs")
+
+    expect(page.get_by_role("main")).to_contain_text("1 subscription")
+    [row] = company.get("costs/by-provider")
+    assert (row["provider"], row["billingType"], row["costCents"]) == ("kiro", "subscription_included", 0)
+
+
+def test_with_a_credit_price_paperclips_budget_pauses_the_agent(company):
+    agent = company.hire({"creditPriceUsd": 0.02}, budgetMonthlyCents=10)
+    agent.kiro.script(CLOSE_THE_TASK, {"say": "Done."}, {"credits": 3})
+
+    agent.assign()
+    agent.succeeded(1)
+    assert agent.read()["status"] == "idle"
+    agent.assign()
+
+    poll(lambda: agent.read()["status"] == "paused")
+    assert agent.read()["pauseReason"] == "budget"
+    assert company.get("costs/summary")["spendCents"] == 12
+
+
+def test_the_quota_window_is_the_balance_of_the_servers_kiro(company, server):
+    server.script(account={"limit": 1000, "used": 250, "reset": "2099-01-01"})
+
+    # The balance is cached for a minute, and another test may have read it.
+    def window():
+        [kiro] = [report for report in company.get("costs/quota-windows") if report["provider"] == "kiro"]
+        return [window for window in kiro["windows"] if window["usedPercent"] == 25]
+
+    assert poll(window)[0]["resetsAt"].startswith("2099-01-01")

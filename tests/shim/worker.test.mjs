@@ -1,0 +1,99 @@
+// The life and death of the Python worker, as Paperclip meets them.
+import assert from "node:assert/strict";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { test } from "node:test";
+
+import { HANG, isAlive, REPLY, Rig, until } from "./rig.mjs";
+
+test("with Python gone the shim loads, and each call fails with the remedy", async (t) => {
+  const rig = new Rig(t);
+  const settings = JSON.parse(readFileSync(rig.path("shim/settings.json")));
+  rig.write("shim/settings.json", { ...settings, python: rig.path("deleted-venv/python") });
+  const adapter = await rig.load();
+  const remedy = /paperclip-kiro install/;
+
+  const run = await rig.run(adapter);
+  assert.equal(run.errorCode, "kiro_worker_unavailable");
+  assert.match(run.errorMessage, remedy);
+  assert.deepEqual(run.executionRecovery, { kind: "bootstrap", providerWorkStarted: false });
+
+  const report = await adapter.testEnvironment({ config: {} });
+  assert.equal(report.status, "fail");
+  assert.match(report.checks[0].hint, remedy);
+
+  for (const hook of ["listModels", "refreshModels", "getQuotaWindows", "getConfigSchema", "listSkills", "syncSkills"]) {
+    await assert.rejects(adapter[hook]({ config: {} }, []), remedy, hook);
+  }
+});
+
+test("a killed worker fails its runs cleanly, leaves nothing, and the next run works", async (t) => {
+  const rig = new Rig(t);
+  const adapter = await rig.load();
+  rig.script(...HANG);
+  const running = [{ agentEngine: "v2" }, { agentEngine: "v3" }, { engine: "cli" }].map((route) => rig.run(adapter, route));
+  await until(() => rig.journal("daemon").length === 3);
+  const perRunProfile = `${rig.journal("prompt").find((prompt) => prompt.lane !== "acp").agent}.json`;
+  assert.ok(rig.profiles().includes(perRunProfile));
+
+  process.kill(rig.workerOfLastRun(), "SIGKILL");
+
+  for (const run of await Promise.all(running)) {
+    assert.equal(run.errorCode, "kiro_worker_unavailable");
+    assert.match(run.errorMessage, /SIGKILL/);
+    assert.equal(run.resultJson.kiroUsage.credits, null);
+    assert.equal(run.resultJson.conversationContinuation, "continue_conversation_v1");
+  }
+  // At once, since that last field tells the server that a retry is safe.
+  assert.deepEqual(rig.survivors(), []);
+  assert.ok(!rig.profiles().includes(perRunProfile));
+  rig.script(...REPLY);
+  assert.equal((await rig.run(adapter)).summary, "Done.");
+});
+
+test("a killed host leaves nothing", async (t) => {
+  const rig = new Rig(t);
+  rig.script(...HANG);
+  const host = spawn(process.execPath, [rig.host("host.mjs", { engine: "cli" })], { stdio: "ignore" });
+  await until(() => rig.journal("daemon").length);
+  const worker = rig.workerOfLastRun();
+
+  host.kill("SIGKILL");
+
+  await until(() => !isAlive(worker) && rig.survivors().length === 0 && rig.profiles().length === 0);
+});
+
+test("an idle worker does not keep the host from exiting", async (t) => {
+  const rig = new Rig(t);
+
+  const host = spawn(process.execPath, [rig.host("host.mjs")], { stdio: "ignore" });
+
+  assert.deepEqual(await once(host, "exit"), [0, null]);
+  assert.equal(rig.journal("prompt").length, 1);
+});
+
+test("a reload retires the old worker once its run has ended", async (t) => {
+  const rig = new Rig(t);
+  rig.script({ shell: "until [ -e go ]; do sleep 0.1; done" }, ...REPLY);
+  const running = rig.run(await rig.load());
+  await until(() => rig.journal("prompt").length);
+  const oldWorker = rig.workerOfLastRun();
+
+  const reloaded = await rig.load();
+  rig.write("work/go", "");
+
+  assert.equal((await running).summary, "Done.");
+  await until(() => !isAlive(oldWorker));
+  assert.equal((await rig.run(reloaded)).summary, "Done.");
+});
+
+test("a run that is stopped before it starts is acknowledged, and sends no prompt", async (t) => {
+  const rig = new Rig(t);
+  const stop = new AbortController();
+
+  const run = await rig.run(await rig.load(), {}, { signal: stop.signal, onCancellationReady: () => stop.abort() });
+
+  assert.equal(run.resultJson.executionCancellation.state, "acknowledged");
+  assert.deepEqual(rig.journal("prompt"), []);
+});
