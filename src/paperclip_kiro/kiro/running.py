@@ -1,14 +1,16 @@
 """A Kiro process whose output is being read, for either lane."""
 
 import asyncio
+import re
 from collections.abc import Awaitable, Callable
 
-from ..contract.errors import ErrorCode, KiroError
+from ..contract.errors import ErrorCode, KiroError, config_error
 from ..process.pipes import PipeReader
 from ..process.tree import Command, Exit, ProcessTree, within
 from ..transcript.redaction import printable
 from . import failures
 
+BAD_ARGUMENTS = 2
 _STDERR_KEPT_BYTES = 32 * 1024
 _STDERR_SHOWN_LINES = 10
 _EXIT_AFTER_EOF_SECONDS = 3
@@ -53,8 +55,10 @@ class RunningKiro:
             text = text[len(text) // 2 :].partition("\n")[2] or text[len(text) // 2 :].partition(" ")[2]
         return "\n".join(printable(text).strip().splitlines()[-_STDERR_SHOWN_LINES:])
 
-    def login_failure(self) -> KiroError | None:
-        """Before the prompt, Kiro may say that it is signed out on stderr alone."""
+    def refusal_to_start(self) -> KiroError | None:
+        """Before the prompt, Kiro may say on stderr alone that it is signed out or dislikes its arguments."""
+        if self.tree.status == BAD_ARGUMENTS and (complaint := re.search(r"^error: .*", self.stderr_tail, re.M)):
+            return config_error(f"Kiro refused its arguments: {complaint[0]}", "Correct extraArgs.")
         failure = failures.classify(self.stderr_tail)
         return failure if failure and failure.code is ErrorCode.NOT_LOGGED_IN else None
 

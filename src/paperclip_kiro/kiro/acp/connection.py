@@ -91,7 +91,7 @@ class Connection:
         if isinstance(fault, Exception):
             self._fail(fault)
         else:
-            self._fail((None if self._has_prompted else self.process.login_failure()) or self.process.crash())
+            self._fail((None if self._has_prompted else self.process.refusal_to_start()) or self.process.crash())
 
     def _fail(self, failure: Exception) -> None:
         self.failure = self.failure or failure

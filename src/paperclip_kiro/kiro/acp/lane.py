@@ -69,7 +69,7 @@ class AcpLane(Lane):
         return await self._session.kiro.stop(grace_seconds) if self._session else Exit()
 
     def explain_stall(self) -> KiroError | None:
-        return self._session.kiro.process.login_failure() if self._session else None
+        return self._session.kiro.process.refusal_to_start() if self._session else None
 
     async def _resume(self) -> Session | None:
         if not self.launch.resume_id:

@@ -13,13 +13,13 @@ from .. import failures, probes
 from ..account import account_balance
 from ..lane import LOCK_RETRY_SECONDS, Lane
 from ..models import live_models, settle_model
-from ..running import Consumer, RunningKiro
+from ..running import BAD_ARGUMENTS, Consumer, RunningKiro
 from .output import ChatOutput
 from .sessions import list_sessions
 from .stream import StreamOutput
 from .text import TextOutput
 
-_BAD_ARGUMENTS, _MCP_FAILED, _AGENT_MISSING = 2, 3, 4
+_MCP_FAILED, _AGENT_MISSING = 3, 4
 _EXIT_AFTER_ANSWER_SECONDS = 3.0
 
 
@@ -75,7 +75,7 @@ class ChatLane(Lane):
         did_nothing = self.turn.metered is None and not self.turn.tool_calls and not self.turn.last_message
         refused_session = status == 1 and (failures.SESSION_LOCKED.search(said) or "Session not found" in said)
         if did_nothing and (
-            output.prompt_was_refused or refused_session or status in (_BAD_ARGUMENTS, _MCP_FAILED, _AGENT_MISSING)
+            output.prompt_was_refused or refused_session or status in (BAD_ARGUMENTS, _MCP_FAILED, _AGENT_MISSING)
         ):
             self.turn.prompt_sent, self.turn.session_id = False, ""
             if self._resume_id and status == 1 and not failures.classify(said):
@@ -152,8 +152,8 @@ class ChatLane(Lane):
             raise failure
         if status == _MCP_FAILED and self.launch.blueprint.requires_mcp:
             raise failures.mcp_did_not_start(said)
-        if status == _BAD_ARGUMENTS and "error: " in said:
-            raise config_error(f"Kiro refused its arguments: {said}", "Correct extraArgs.")
+        if status == BAD_ARGUMENTS and (failure := kiro.refusal_to_start()):
+            raise failure
         if output.error:
             self.turn.answered = True
             raise failures.from_text(output.error)

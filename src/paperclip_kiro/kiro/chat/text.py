@@ -65,7 +65,10 @@ class TextOutput(ChatOutput):
         said = "\n".join(self.diagnostics)
         failure = failures.classify(said)
         ended_well = self._has_footer or self._is_classic is False
-        if failure and (status != 0 or not ended_well or failure.code is ErrorCode.QUOTA_EXHAUSTED):
+        only_complained = status == 0 and said and self._is_classic is None and not self.turn.tool_calls
+        if only_complained or (
+            failure and (status != 0 or not ended_well or failure.code is ErrorCode.QUOTA_EXHAUSTED)
+        ):
             self.error = said
         elif status == 0:
             self._end_call("completed")
