@@ -1,0 +1,84 @@
+"""What the agent is given stays out of everything that we write, and what it is not given stays away."""
+
+import json
+
+import pytest
+
+from tests.rig import ROUTES, RUN_TOKEN
+
+MCP_TOKEN, ENV_SECRET, STORED_SECRET = "mcp-token-9f8e7d6c5b4a", 'gh"secret\\with-quotes', "postgres-main-1234"
+SERVER_SECRET = "jwt-signing-secret-of-the-server"
+RUN = {
+    "authToken": RUN_TOKEN,
+    "runtimeMcp": [{"name": "Paperclip projects", "url": "http://127.0.0.1:9/mcp", "token": MCP_TOKEN}],
+    "context": {"paperclipSecrets": {"manifest": [{"envKey": "DATABASE"}]}},
+}
+ENV = {"GH_TOKEN": ENV_SECRET, "DATABASE": STORED_SECRET, "PLAIN": "nothing-to-hide"}
+THIRDS = ["${PAPERCLIP_API_KEY:0:2}", "${PAPERCLIP_API_KEY:2:15}", "${PAPERCLIP_API_KEY:15:99}"]
+BLABS = (
+    {"think": "${GH_TOKEN}"},
+    {"shell": f"env; echo {MCP_TOKEN}"},
+    {"write": "leak.txt", "text": RUN_TOKEN},
+    {"say": ["The key is ", *THIRDS, ", and ${DATABASE}, and ${PLAIN}."], "delay": 0.3},
+    {"stderr": "fatal: ${PAPERCLIP_API_KEY}"},
+    {"crash": 1},
+)
+
+
+@pytest.mark.parametrize("log_format", ["text", "acpx"])
+def test_no_secret_reaches_the_log_the_result_a_command_line_or_the_disk(rig, route, log_format):
+    rig.script(*BLABS)
+
+    run = rig.run(route | {"env": ENV, "logFormat": log_format}, prompt=f"Use {RUN_TOKEN}.", **RUN)
+
+    told = json.dumps([run.result.to_json(), run.progress, run.events, run.invocations])
+    command_lines = json.dumps([launch["argv"] for launch in rig.journal("launch")])
+    on_disk = [path.read_text(errors="replace") for path in [*rig.state.iterdir(), *rig.profiles()]]
+    for written in (run.log, told, command_lines, *on_disk):
+        for fragment in (RUN_TOKEN[2:15], RUN_TOKEN[15:], MCP_TOKEN, "with-quotes", STORED_SECRET):
+            assert fragment not in written
+    assert run.result.summary == "The key is ***REDACTED***, and ***REDACTED***, and nothing-to-hide."
+    assert "fatal: ***REDACTED***" in run.result.error_message
+    if log_format == "acpx":
+        assert run.result.summary == "".join(r["text"] for r in run.records if r.get("channel") == "output")
+
+
+def test_the_servers_own_secrets_reach_neither_a_run_nor_a_probe(rig, route, monkeypatch):
+    for name in ("PAPERCLIP_AGENT_JWT_SECRET", "DATABASE_URL", "AWS_SECRET_ACCESS_KEY", "PAPERCLIP_API_KEY"):
+        monkeypatch.setenv(name, SERVER_SECRET)
+    rig.script({"shell": "cat /proc/$(ps -o ppid= -p $PPID | tr -d ' ')/environ"}, {"say": "Done."})
+    rig.run(route).ok()
+    rig.ask("test_environment", route)
+    assert SERVER_SECRET not in (rig.simulator_state / "journal.jsonl").read_text()
+
+
+def test_an_authorization_url_stays_out_of_the_log(rig, engine):
+    url = "https://login.example/authorize?state=0123456789"
+    status = {"servers": [{"name": "notes", "status": "failed", "authorizationUrl": url, "errorMessage": url}]}
+    notices = {
+        "v2": {"notify": "_kiro.dev/mcp/oauth_request", "params": {"serverName": "notes", "oauthUrl": url}},
+        "v3": {"notify": "_kiro/mcp/status", "params": status},
+    }
+    rig.script(notices[engine["agentEngine"]], {"say": f"Please open {url}"})
+    run = rig.run(engine).ok()
+    assert "state=0123" not in run.log + run.result.summary
+    assert "OAuth" in run.warnings[0]
+
+
+def test_a_secret_in_a_wrong_setting_is_not_repeated(rig):
+    result = rig.run({"env": {"API_KEY": "hunter2-hunter2"}, "timeoutSec": "hunter2-hunter2"}).result
+    assert "timeoutSec is '***REDACTED***'" in result.error_message
+
+
+def test_the_cli_lanes_tokens_are_on_disk_only_while_it_runs(rig):
+    rig.run(ROUTES["cli"], runId="run-7", **RUN).ok()
+    [prompt] = rig.prompts
+    assert prompt["profile"]["mcpServers"]["paperclip_projects"]["headers"] == {"Authorization": f"Bearer {MCP_TOKEN}"}
+    assert prompt["agent"].endswith("-run-7")
+    assert not rig.profiles()
+
+
+def test_escape_sequences_in_a_reply_do_not_reach_a_terminal(rig, route):
+    rig.script({"say": "\x1b]0;title\x07\x1b[2Jplain\r\x08\n[credits] 0 credits"})
+    log = rig.run(route).ok().log
+    assert "[kiro] plain\n[kiro] [credits] 0 credits\n" in log
