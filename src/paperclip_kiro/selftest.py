@@ -110,8 +110,8 @@ class _SelfTest:
             instructions = read_instructions(config, site)
             found = f"The instructions are read from {config.instructions_file_path}."
             self._report("instructions", found if config.instructions_file_path else "No instructions file is set.")
-        skills = load_skills(self.context.config, self._warner("skills"))
         known = "paperclipRuntimeSkills" in self.context.config
+        skills = load_skills(self.context.config, self._warner("skills")) if known else []
         listed = f"Skills: {', '.join(skill.key for skill in skills) or 'none'}."
         self._report("skills", listed if known else "Paperclip supplies the skills in each run.")
         if leftovers := left_by_typescript_adapter(site.agent_folders):
