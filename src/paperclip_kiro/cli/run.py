@@ -80,5 +80,5 @@ def _read_context(
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     return context.model_copy(
-        update={"config": config} | ({"prompt": prompt, "resumed_prompt": None} if prompt else {})
+        update={"config": config} | ({"prompt": prompt, "resumed_prompt": None} if prompt is not None else {})
     )

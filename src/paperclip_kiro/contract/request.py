@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from .errors import ErrorCode, KiroError
+from .errors import ErrorCode, KiroError, config_error
 from .loose import Json, dig, text_at
 from .model import Model
 
@@ -78,6 +78,10 @@ class ExecutionContext(AgentContext):
     images: list[Image] = Field(default_factory=list)
     history: list[Message] = Field(default_factory=list, repr=False)
 
+    def refuse_empty_prompt(self) -> None:
+        if self.prompt is not None and not self.prompt.strip() and not self.images:
+            raise config_error("The prompt is empty", "Say what the agent is to do.")
+
     @property
     def task_id(self) -> str:
         return text_at(self.context, "taskId") or text_at(self.context, "issueId")
@@ -107,7 +111,7 @@ class Controls:
     on_meta: Callable[[Json], Awaitable[object]] | None = None
     on_spawn: Callable[[Json], Awaitable[object]] | None = None
     on_session: Callable[[Json], Awaitable[object]] | None = None
-    """Takes, just before the prompt, the session parameters to resume with should the host die in the turn."""
+    """Takes, just before an ACP prompt, the session parameters to resume with should the host die in the turn."""
     cancel: asyncio.Event = field(default_factory=asyncio.Event)
     """Set it to stop the run, which still returns its result."""
     tools: Sequence[HostTool | Callable[..., Any]] = ()

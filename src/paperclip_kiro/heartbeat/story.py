@@ -86,13 +86,15 @@ class _Heartbeat:
         await lane.open()
         deadlines.is_starting_up = False
         await self.accountant.check_limits(lane)
-        await log.tell_host(self.controls.on_session, session_params(run, lane))
+        if self.turn.session_id:
+            await log.tell_host(self.controls.on_session, session_params(run, lane))
         await lane.prompt()
         self.turn.judge()
 
     async def _try_the_turn(self) -> KiroError | None:
         try:
             self.run.refuse_remote()
+            self.run.refuse_empty_prompt()
             self.config = read_config(self.run.config, self.log.warn)
             refuse_reserved_flags(self.config)
             deadlines = Deadlines(self.config, self.turn, self.log)

@@ -16,6 +16,7 @@ _SECRET_NAME = re.compile(
 _NAMES_A_PLACE = re.compile(r"_(sock|file|path|dir)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
+_NOTHING = re.compile(r"\A(?!)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -43,6 +44,7 @@ def printable(text: str) -> str:
 class Redactor:
     def __init__(self) -> None:
         self._secrets: list[str] = []
+        self._pattern = _NOTHING
 
     def add(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -52,6 +54,8 @@ class Redactor:
             if len(secret) >= SHORTEST_SECRET
         }
         self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+        if spellings:
+            self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
 
     def clean(self, text: str) -> str:
         return self.mask(printable(text))
@@ -64,28 +68,28 @@ class Redactor:
         return self.clean(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, MASK)
-        return text
+        return self._pattern.sub(MASK, text)
 
     def excerpt(self, text: str, limit: int) -> str:
-        """A clean head and tail of a text of any size. The cut never leaves half a secret."""
+        """A clean head and tail of a text of any size. A cut never leaves half a secret."""
         if len(text) <= limit:
             return self.clean(text)
-        head_size, tail_size = limit * 2 // 3, limit // 3
-        margin = 2 * len(self._secrets[0]) if self._secrets else 0
-        head = self.clean(text[: head_size + margin])
-        head = head[: len(head) - self.unfinished(head)][:head_size]
-        tail = self.clean(text[-(tail_size + margin) :])
-        tail = tail[self._unstarted(tail) :][-tail_size:]
-        return f"{head}\n[... about {len(text) - limit:,} characters left out ...]\n{tail}"
+        # Each end is read a secret's length past its cut, to see what lies across it.
+        margin = len(self._secrets[0]) if self._secrets else 0
+        head = printable(text[: limit * 2 // 3 + margin])
+        tail = printable(text[-(limit // 3 + margin) :])
+        head = head[: self._secret_across(head, max(len(head) - margin, 0))[1]]
+        tail = tail[self._secret_across(tail, margin)[0] :]
+        return f"{self.mask(head)}\n[... about {len(text) - limit:,} characters left out ...]\n{self.mask(tail)}"
 
-    def unfinished(self, text: str) -> int:
-        """The length of the longest end of `text` that a secret begins with."""
-        return max((_overlap(text, secret) for secret in self._secrets), default=0)
+    def settled(self, text: str) -> int:
+        """How much of `text` will be masked the same way whatever comes after it."""
+        undecided = max((_overlap(text, secret) for secret in self._secrets), default=0)
+        return self._secret_across(text, len(text) - undecided)[0] if undecided else len(text)
 
-    def _unstarted(self, text: str) -> int:
-        return max((_overlap(text[::-1], secret[::-1]) for secret in self._secrets), default=0)
+    def _secret_across(self, text: str, position: int) -> tuple[int, int]:
+        spans = (found.span() for found in self._pattern.finditer(text))
+        return next((span for span in spans if span[0] < position < span[1]), (position, position))
 
 
 def _long_lines(secret: str) -> list[str]:
@@ -109,11 +113,11 @@ class StreamRedactor:
         self._already_shown = ""
 
     def feed(self, piece: str) -> str:
-        text = self._redactor.mask(self._held + printable(piece))
-        cut = len(text) - self._redactor.unfinished(text)
-        ready, self._held = text[:cut], text[cut:]
-        shown = sum(takewhile(bool, map(str.__eq__, self._already_shown, text)))
-        self._already_shown = text[cut:shown]
+        text = self._held + printable(piece)
+        cut = self._redactor.settled(text)
+        ready, self._held = self._redactor.mask(text[:cut]), text[cut:]
+        shown = sum(takewhile(bool, map(str.__eq__, self._already_shown, ready + self._held)))
+        self._already_shown = self._already_shown[len(ready) : shown]
         return ready[shown:]
 
     def pause(self) -> str:
@@ -124,6 +128,7 @@ class StreamRedactor:
         return released
 
     def finish(self) -> str:
-        rest = MASK if len(self._held) >= 2 * SHORTEST_SECRET else self._held[len(self._already_shown) :]
+        is_telling = len(self._held) >= 2 * SHORTEST_SECRET or self._redactor.mask(self._held) != self._held
+        rest = MASK if is_telling else self._held[len(self._already_shown) :]
         self._held = self._already_shown = ""
         return rest

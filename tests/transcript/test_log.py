@@ -1,0 +1,86 @@
+"""Redaction of text that arrives in pieces, and the log's bounds."""
+
+import asyncio
+import json
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paperclip_kiro.contract.events import FileChange, Notice, Text, ToolFinished, ToolStarted
+from paperclip_kiro.transcript.acpx_format import AcpxFormat
+from paperclip_kiro.transcript.redaction import MASK, Redactor, StreamRedactor
+from paperclip_kiro.transcript.run_log import RunLog
+from tests.rig import Run
+from tests.strategies import splits
+
+SECRET, LONGER = "s3cr3t-s3cr3t-VALUE", "s3cr3t-s3cr3t-VALUE-and-MORE"
+texts = st.lists(st.sampled_from([SECRET, LONGER, "s3cr3t-", "s", " ", "plain\n"]), max_size=6).map("".join)
+
+
+def redactor():
+    knows = Redactor()
+    knows.add([SECRET, LONGER, "short"])
+    return knows
+
+
+def logged(events):
+    async def write():
+        run = Run()
+        log = RunLog(run.controls(), AcpxFormat(), redactor())
+        for event in events:
+            log.emit(event)
+        await log.close()
+        return run
+
+    return asyncio.run(write())
+
+
+@settings(max_examples=1000)
+@given(texts.flatmap(lambda text: splits(text + ".")))
+def test_pieces_are_cleaned_just_as_the_whole_would_be(pieces):
+    stream = StreamRedactor(redactor())
+    assert "".join(map(stream.feed, pieces)) + stream.finish() == redactor().clean("".join(pieces))
+
+
+@given(splits(f"a {SECRET} z"))
+def test_a_secret_is_caught_even_with_other_events_between_its_pieces(pieces):
+    run = logged(event for piece in pieces for event in (Text("reply", piece), Notice("info", "-")))
+    reply = "".join(record["text"] for record in run.records if record["type"] == "acpx.text_delta")
+    assert reply in {f"a {SECRET[:shown]}{MASK} z" for shown in range(8)}
+
+
+def test_letters_that_only_began_like_a_secret_are_not_held_past_a_tool_call():
+    run = logged([Text("reply", "It works"), ToolStarted("c", "Test"), Text("reply", "Yes")])
+    assert "".join(record.get("text", "|") for record in run.records) == "It works|Yes"
+
+
+@given(st.integers(0, 400), st.integers(0, 400), st.integers(1, 20))
+def test_an_excerpt_never_shows_part_of_a_secret(before, after, times):
+    excerpt = redactor().excerpt("." * before + LONGER * times + "." * after, 150)
+    assert not any(LONGER[start : start + 4] in excerpt for start in range(len(LONGER) - 3))
+
+
+def test_one_event_stays_under_paperclips_limit_whatever_it_holds():
+    nasty = '"\\\n\t' * 50_000
+    wide = {f"{nasty}{index}": {str(inner): nasty for inner in range(50)} for index in range(50)}
+    changes = tuple(FileChange(nasty, nasty, nasty[1:]) for _ in range(30))
+    events = [ToolStarted(nasty, nasty, wide), ToolFinished("c", nasty, False, nasty, changes), Text("reply", nasty)]
+    run = logged([*events, Notice("warning", nasty)])
+    assert max(map(len, run.writes)) < 64 * 1024
+    assert all(json.loads(line) for write in run.writes for line in write.split("\n")[:-1])
+
+
+def test_text_is_merged_into_few_writes(rig, route):
+    rig.script({"say": "word ", "repeat": 5000})
+    run = rig.run(route | {"logFormat": "acpx"}).ok()
+    assert "".join(record["text"] for record in run.records if "channel" in record) == "word " * 5000
+    assert len(run.records) < 250
+
+
+def test_long_prose_is_wrapped_and_long_tool_output_is_cut(rig, route):
+    rig.script({"shell": "seq -s , 500"}, {"say": "word " * 100})
+    limited = rig.run(route | {"logLineLimit": 60}).ok().log
+    assert max(map(len, limited.splitlines())) == 60
+    assert limited.count("word") == 100
+    assert ",499,500" not in limited
+    assert ",499,500" in rig.run(route | {"logLineLimit": 0}).ok().log
