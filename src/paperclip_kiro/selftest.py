@@ -30,11 +30,7 @@ from .profiles.reach import can_reach_paperclip
 from .profiles.source import read_source
 from .profiles.store import left_by_typescript_adapter
 
-_SUBJECT_OF = {
-    ErrorCode.MCP_STARTUP: "mcp",
-    ErrorCode.NOT_LOGGED_IN: "login",
-    ErrorCode.KIRO_MISSING: "command",
-}
+_SUBJECT_OF = {ErrorCode.NOT_LOGGED_IN: "login", ErrorCode.KIRO_MISSING: "command"}
 _GENERAL_HINT = "The agent can run as it is. Change the setting or file named here to clear this."
 
 
@@ -150,6 +146,8 @@ class _SelfTest:
             _require_writable(site.agent_folders[1])
             blueprint = draw_up(config, site, route, parts, self._warner("profile"))
             self._report("profile", f"The agent starts from {parts.source.origin}. Each run checks that Kiro loads it.")
+            if blueprint.requires_mcp and not parts.servers.any_from_operator:
+                self._report("mcp", "requireMcpStartup is on, so a run fails unless Paperclip gives it a connection.")
             if not can_reach_paperclip(blueprint.profile, config):
                 self._report(
                     "reporting",

@@ -14,7 +14,7 @@ from ..files import read_text
 from ..profiles.compose import Additions, compose
 from ..profiles.source import Source
 from ..profiles.trust import Trust
-from .mcp import McpServers, require_a_server
+from .mcp import McpServers
 from .site import Site
 from .skills import Skill
 
@@ -61,8 +61,6 @@ def draw_up(
 ) -> Blueprint:
     servers, trust = parts.servers, Trust.of(config, route.lane)
     requires_mcp = config.require_mcp_startup or parts.source.fields.get("requireMcpStartup", False)
-    if requires_mcp:
-        require_a_server(servers)
     model = config.model if config.model != AUTO_MODEL else parts.source.fields.get("model") or AUTO_MODEL
     in_cli_lane = route.lane == "cli"
     # An entry in the profile replaces mcp.json's whole, which is the only way to take its autoApprove away.

@@ -17,7 +17,7 @@ from ..transcript.run_log import RunLog
 from .blueprint import Blueprint, Parts, Route, draw_up, read_instructions
 from .environment import with_run_variables
 from .history import unseen_messages
-from .mcp import McpServers, gather_servers
+from .mcp import McpServers, gather_servers, require_a_server
 from .placement import profile_folder
 from .prompt import Prompts, build_prompts
 from .site import Site
@@ -70,6 +70,8 @@ async def prepare_launch(
         log.redactor.add(servers.secrets(env))
         parts = Parts(source, read_instructions(config, site), load_skills(run.config, log.warn), servers)
         blueprint = draw_up(config, site, route, parts, log.warn, lent.catalogue)
+        if blueprint.requires_mcp:
+            require_a_server(servers)
         saved = _resumable(run, route, site, blueprint, log)
 
         profile = store.Profile.of(blueprint.profile, run.agent.id, run.run_id if route.lane == "cli" else None)

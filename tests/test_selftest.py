@@ -1,0 +1,94 @@
+import asyncio
+import os
+
+import pytest
+
+from paperclip_kiro import AgentContext
+from tests.rig import SIMULATOR, adapter
+
+EVERY_CHECK = (
+    "target config effort extra_args state_dir endpoint cwd instructions skills mcp "
+    "command lane profile login model balance"
+)
+
+
+def problems(report):
+    assert all(check.hint for check in report.checks if check.level != "info")
+    return [(check.code, check.level) for check in report.checks if check.level != "info"]
+
+
+def test_an_empty_configuration_passes_spends_nothing_and_leaves_no_file(rig, monkeypatch):
+    (rig.bundle / "kiro-cli").symlink_to(SIMULATOR)
+    monkeypatch.setenv("PATH", f"{rig.bundle}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.chdir(rig.workspace)
+
+    report = asyncio.run(adapter.test_environment())
+
+    assert report.to_json()["status"] == "pass"
+    assert sorted(check.code for check in report.checks) == sorted(f"kiro_{name}" for name in EVERY_CHECK.split())
+    assert not rig.prompts
+    assert not [*rig.home.iterdir(), *rig.workspace.iterdir()]
+    assert not rig.state.exists()
+    monkeypatch.chdir(rig.folder.parent)
+
+
+@pytest.mark.parametrize(
+    ("config", "scenario", "code", "level"),
+    [
+        ({"graceSec": "long"}, {}, "config", "error"),
+        ({"timeoutSecs": 5}, {}, "config", "warn"),
+        ({"thinkingEffort": "minimal"}, {}, "effort", "error"),
+        ({"extraArgs": "--agent x"}, {}, "extra_args", "error"),
+        ({"cwd": "/no/such/folder"}, {}, "cwd", "error"),
+        ({"env": {"PAPERCLIP_LOCAL_API_URL": "http://elsewhere.example"}}, {}, "endpoint", "warn"),
+        ({"instructionsFilePath": "GONE.md"}, {}, "instructions", "error"),
+        ({"paperclipSkillSync": {"desiredSkills": ["x"]}, "paperclipRuntimeSkills": []}, {}, "skills", "warn"),
+        ({"baseAgent": "ghost"}, {}, "profile", "error"),
+        ({"command": "no-such-kiro"}, {}, "command", "error"),
+        ({"agentEngine": "v3"}, {"engines": ["v2"]}, "lane", "error"),
+        ({}, {"acp": False}, "lane", "warn"),
+        ({}, {"loggedIn": False}, "login", "error"),
+        ({"model": "gpt-1"}, {}, "model", "error"),
+        ({"model": "gpt-1"}, {"faults": {"models": {"do": "crash"}}}, "model", "warn"),
+        ({"trustTools": "read"}, {}, "permissions", "warn"),
+        ({"permissionMode": "approve-reads"}, {}, "reporting", "warn"),
+        ({}, {"account": {"used": 1000}}, "balance", "warn"),
+    ],
+)
+def test_each_problem_has_its_own_check_and_a_hint(rig, config, scenario, code, level):
+    rig.script(**scenario)
+    report = rig.ask("test_environment", config)
+    assert problems(report) == [(f"kiro_{code}", level)]
+    assert report.status == {"error": "fail", "warn": "warn"}[level]
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"permissionMode": "deny-all", "trustTools": "shell"},
+        {"permissionMode": "deny-all", "trustTools": "@paperclip_projects"},
+        {"paperclipSkillSync": {"desiredSkills": ["assigned"]}},
+        {"requireMcpStartup": True},
+    ],
+)
+def test_what_only_a_run_can_know_is_not_a_problem(rig, config):
+    assert problems(rig.ask("test_environment", config)) == []
+
+
+def test_a_profile_with_no_tools_could_not_report(rig):
+    rig.bundle_profile({"tools": []})
+    assert problems(rig.ask("test_environment")) == [("kiro_reporting", "warn")]
+
+
+def test_the_typescript_adapters_profiles_are_listed_and_ours_are_not(rig):
+    rig.run().ok()
+    old = rig.write(rig.kiro_home / "agents/paperclip-a-0123456789.json", {"name": "paperclip-a-0123456789"})
+    [check] = [check for check in rig.ask("test_environment").checks if check.level != "info"]
+    assert check.message.endswith(f"tokens: {old}")
+    assert old.exists()
+
+
+def test_a_remote_target_is_refused_before_any_probe(rig):
+    report = asyncio.run(adapter.test_environment(AgentContext(config=rig.config, execution_target={"kind": "remote"})))
+    assert (problems(report), len(report.checks)) == ([("kiro_target", "error")], 1)
+    assert not rig.journal("launch")
