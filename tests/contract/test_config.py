@@ -1,0 +1,115 @@
+from decimal import Decimal
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from paperclip_kiro.contract.config import AgentConfig
+from paperclip_kiro.contract.config_form import settings
+from paperclip_kiro.contract.config_reader import read_config, refuse_reserved_flags
+from paperclip_kiro.contract.errors import KiroError
+from tests.rig import adapter
+from tests.strategies import json_values
+
+
+def read(raw):
+    warnings = []
+    return read_config(raw, warnings.append), warnings
+
+
+@pytest.mark.parametrize(
+    ("raw", "field", "value"),
+    [
+        ({"timeoutSec": " 90 "}, "timeout_sec", 90),
+        ({"startupTimeoutSec": ""}, "startup_timeout_sec", 90),
+        ({"allowOverage": "False"}, "allow_overage", False),
+        ({"creditPriceUsd": 0.02}, "credit_price_usd", Decimal("0.02")),
+        ({"permissionMode": " Approve-Reads"}, "permission_mode", "approve-reads"),
+        ({"model": "AUTO"}, "model", "auto"),
+        ({"trustTools": "read, @notes/get,"}, "trust_tools", ("read", "@notes/get")),
+        ({"trustTools": []}, "trust_tools", ()),
+        ({"trustTools": "  "}, "trust_tools", None),
+        ({"kiroHome": "~/kiro home"}, "kiro_home", Path.home() / "kiro home"),
+        ({"extraArgs": ["--wrap never", "--x", "two words"]}, "extra_args", ("--wrap", "never", "--x", "two words")),
+        ({"effort": "", "thinkingEffort": "HIGH", "kiroEffort": "low"}, "effort", "high"),
+    ],
+)
+def test_values_as_a_form_saves_them(raw, field, value):
+    config, warnings = read(raw)
+    assert (getattr(config, field), warnings) == (value, [])
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "accepts"),
+    [
+        ("engine", "turbo", "auto, acp, cli"),
+        ("timeoutSec", -1, "a number, 0 or more"),
+        ("timeoutSec", True, "a number"),
+        ("graceSec", "inf", "a number, 0 or more"),
+        ("creditPriceUsd", "0,02", "a number, 0 or more"),
+        ("monthlyCreditLimit", "NaN", "a number, 0 or more"),
+        ("logLineLimit", 1.5, "a whole number"),
+        ("allowOverage", "maybe", "true or false"),
+        ("cwd", "relative/folder", "an absolute path"),
+        ("baseAgent", "../other", "a profile's name"),
+        ("model", "--trust-all-tools", "a model id"),
+        ("extraArgs", "--x 'open", "quotes closed"),
+        ("trustTools", 3, "a list"),
+        ("env", "A=1", "an object"),
+    ],
+)
+def test_a_wrong_value_names_the_key_and_what_it_accepts(key, value, accepts):
+    with pytest.raises(KiroError, match=f"The setting {key} is .*; it accepts .*{accepts}"):
+        read({key: value})
+
+
+def test_a_wrong_effort_is_dropped_with_a_warning():
+    config, [warning] = read({"reasoningEffort": "minimal", "kiroEffort": "low"})
+    assert config.effort is None
+    assert "reasoningEffort" in warning
+
+
+def test_a_near_miss_warns_and_paperclips_own_keys_do_not():
+    theirs = ["mode", "instructionsEntryFile", "instructionsBundleMode", "paperclipSkillSync", "workspaceStrategy"]
+    _, warnings = read(dict.fromkeys([*theirs, "monthly_credit_limit", "permisionMode"], "1"))
+    assert [warning.rpartition(" ")[2] for warning in warnings] == ["monthlyCreditLimit?", "permissionMode?"]
+
+
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "--agent",
+        "--agent-engine",
+        "--v2",
+        "--v3",
+        "--auth-method",
+        "--model",
+        "--effort",
+        "--resume-id",
+        "--output-format",
+        "--no-interactive",
+    ],
+)
+@pytest.mark.parametrize("form", ["{} x", "{}=x", "-v, {}, x"])
+def test_reserved_flags_are_refused_in_any_form(flag, form):
+    with pytest.raises(KiroError, match=flag):
+        refuse_reserved_flags(read({"extraArgs": form.format(flag)})[0])
+
+
+@given(st.dictionaries(st.sampled_from(sorted(settings())), json_values, max_size=3))
+def test_any_value_is_read_or_refused_in_our_own_words(raw):
+    try:
+        outcome = read(raw)[0]
+    except KiroError as error:
+        outcome = str(error)
+    assert isinstance(outcome, AgentConfig) or any(f"The setting {key} " in outcome for key in raw)
+
+
+def test_the_form_has_a_hint_for_each_field_and_its_defaults_change_nothing():
+    fields = adapter.get_config_schema().to_json()["fields"]
+    keys = {field["key"] for field in fields}
+    assert {"cwd", "agentEngine", "monthlyCreditLimit"} <= keys
+    assert not keys & {"effort", "model", "command", "env", "extraArgs"}
+    assert all(field["hint"].endswith(".") for field in fields)
+    assert read({field["key"]: field.get("default", "") for field in fields}) == (AgentConfig(), [])

@@ -1,0 +1,149 @@
+"""A restriction is never widened or dropped, and nothing is trusted that was not asked for."""
+
+import fnmatch
+import re
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paperclip_kiro.contract.config import AgentConfig
+from paperclip_kiro.contract.errors import KiroError
+from paperclip_kiro.profiles.compose import Additions, compose
+from paperclip_kiro.profiles.source import Source
+from paperclip_kiro.profiles.trust import Trust
+from paperclip_kiro.profiles.v3 import command_glob
+from tests.rig import ROUTES
+
+# What each name covers, on either engine, said apart from the product's own tables.
+BUILT_IN = {"read", "search", "write", "shell"}
+COVERS = {
+    **dict.fromkeys(["*", "@builtin"], BUILT_IN),
+    **dict.fromkeys(["read", "fs_read"], frozenset({"read", "search"})),
+    **dict.fromkeys(["read_file", "list_directory"], frozenset({"read"})),
+    **dict.fromkeys(["grep", "glob", "grep_search", "file_search"], frozenset({"search"})),
+    **dict.fromkeys(["write", "fs_write", "str_replace", "fs_append"], frozenset({"write"})),
+    **dict.fromkeys(["shell", "execute_bash"], frozenset({"shell"})),
+    **dict.fromkeys(["@notes", "notes/*"], frozenset({"notes/get", "notes/put"})),
+    **dict.fromkeys(["@notes/get", "notes/get"], frozenset({"notes/get"})),
+}
+EVERYTHING = BUILT_IN | COVERS["@notes"]
+NAMES = ["*", "@builtin", "read", "fs_read", "grep", "write", "fs_write", "shell", "@notes", "@notes/get", "delegate"]
+
+names = st.lists(st.sampled_from(NAMES), max_size=4)
+rules = st.fixed_dictionaries(
+    {
+        "capability": st.sampled_from(["fs_read", "fs_write", "shell"]),
+        "effect": st.sampled_from(["allow", "ask", "deny"]),
+    }
+)
+sources = st.fixed_dictionaries(
+    {"tools": names},
+    optional={
+        "allowedTools": names,
+        "permissions": st.fixed_dictionaries({"rules": st.lists(rules, max_size=3)}),
+        "mcpServers": st.just({"notes": {"command": "notes", "autoApprove": ["get"]}}),
+        "toolsSettings": st.just(
+            {"write": {"allowedPaths": ["src/**"], "deniedPaths": [".env"]}, "shell": {"allowedCommands": ["ls"]}}
+        ),
+    },
+)
+
+
+def covered(entries):
+    return set().union(*(COVERS.get(entry, ()) for entry in entries))
+
+
+def trusted_by(profile, flags):
+    trusted = covered(profile.get("allowedTools", []))
+    for flag in flags:
+        trusted |= EVERYTHING if flag == "--trust-all-tools" else covered(flag.partition("=")[2].split(","))
+    for rule in profile.get("permissions", {}).get("rules", []):
+        if rule["effect"] == "allow":
+            trusted |= covered(rule.get("match", ["@notes"]) if rule["capability"] == "mcp" else [rule["capability"]])
+    for tool, options in profile.get("toolsSettings", {}).items():
+        trusted |= covered([tool] if any(key.startswith("allowed") for key in options) else [])
+    return trusted | {"notes/get" for server in profile.get("mcpServers", {}).values() if "autoApprove" in server}
+
+
+@settings(max_examples=1000)
+@given(
+    source=sources,
+    mode=st.sampled_from(["approve-all", "approve-reads", "deny-all"]),
+    trust_tools=st.none() | names,
+    lane=st.sampled_from(["acp", "cli"]),
+    engine=st.sampled_from(["v2", "v3"]),
+)
+def test_no_setting_yields_more_tools_or_trust_than_was_asked_for(source, mode, trust_tools, lane, engine):
+    trust = Trust.of(AgentConfig(permission_mode=mode, trust_tools=trust_tools), lane)
+    restrictive = [rule for rule in source.get("permissions", {}).get("rules", []) if rule["effect"] != "allow"]
+    try:
+        profile = compose(Source("test", source), Additions(server_names=["notes"]), trust, engine, lambda _: None)
+    except KiroError:
+        assert restrictive
+        assert engine == "v2"
+        return
+
+    gets_the_server = source["tools"] and "@notes/get" not in source["tools"]
+    assert covered(profile["tools"]) <= covered(source["tools"] + ["@notes"] * bool(gets_the_server))
+    written_rules = profile.get("permissions", {}).get("rules", [])
+    assert all(rule in written_rules for rule in restrictive)
+    if "toolsSettings" in source:
+        denies = [rule["match"] for rule in written_rules if rule["effect"] == "deny" and "match" in rule]
+        assert ".env" in (denies[0] if engine == "v3" else profile["toolsSettings"]["write"]["deniedPaths"])
+    if mode != "approve-all":
+        reading = ["read"] if (lane, mode) == ("cli", "approve-reads") else []
+        assert trusted_by(profile, trust.flags) <= covered((trust_tools or []) + reading)
+    assert "--trust-tools=" not in trust.flags
+
+
+@settings(max_examples=2000)
+@given(
+    pattern=st.lists(st.sampled_from(["a", "b", " ", ".*", ".+", ".", r"\.", "*", "?", "|", "^", "$"]), max_size=5).map(
+        "".join
+    ),
+    command=st.text("ab .", max_size=4),
+)
+def test_a_translated_deny_never_matches_less_and_a_translated_grant_never_more(pattern, command):
+    if deny := command_glob(pattern, may_match_more=True):
+        assert fnmatch.fnmatchcase(command, deny) >= bool(re.fullmatch(pattern, command))
+    if grant := command_glob(pattern, may_match_more=False):
+        assert fnmatch.fnmatchcase(command, grant) <= bool(re.fullmatch(pattern, command))
+
+
+@pytest.mark.parametrize(
+    ("engine_name", "fields", "named"),
+    [
+        ("v3", {"toolsSettings": {"shell": {"deniedCommands": ["git (push|commit).*"]}}}, "git (push|commit).*"),
+        ("v3", {"toolsSettings": {"shell": {"deniedCommands": [r"curl .* \| sh"]}}}, "deniedCommands"),
+        ("v3", {"toolsSettings": {"shell": {"deniedCommands": "rm"}}}, "deniedCommands"),
+        ("v3", {"toolsSettings": {"aws": {"deniedServices": ["iam"]}}}, "aws.deniedServices"),
+        ("v3", {"toolsSettings": {"web_fetch": {"blocked": [".*internal.*"]}}}, "web_fetch.blocked"),
+        ("v2", {"permissions": {"rules": [{"capability": "shell", "effect": "deny"}]}}, "permissions"),
+        ("v2", {"excludedTools": ["shell"]}, "excludedTools"),
+    ],
+)
+def test_a_restriction_that_the_engine_cannot_express_fails_the_run(rig, engine_name, fields, named):
+    rig.bundle_profile({"tools": ["*"]} | fields)
+    result = rig.run(ROUTES[engine_name]).result
+    assert result.error_code == "kiro_profile_invalid"
+    assert named in result.error_message
+    assert not rig.launches("acp")
+
+
+def test_a_grant_that_v3_cannot_express_is_dropped_with_a_warning(rig):
+    options = {"shell": {"allowedCommands": ["ls( -l)?", "git status.*"], "denyByDefault": True}}
+    rig.bundle_profile({"tools": ["*"], "allowedTools": ["grep"], "toolsSettings": options})
+    run = rig.run(ROUTES["v3"] | {"trustTools": []}).ok()
+    assert rig.prompts[0]["profile"]["permissions"]["rules"] == [
+        {"capability": "shell", "match": ["git status*"], "effect": "allow"},
+        {"capability": "shell", "exclude": ["git status*"], "effect": "deny"},
+    ]
+    assert len(run.warnings) == 2
+
+
+def test_restrictions_hold_when_everything_is_trusted(rig, route):
+    rig.bundle_profile({"tools": ["shell"], "toolsSettings": {"shell": {"deniedCommands": ["touch .*"]}}})
+    rig.script({"shell": "touch a"}, {"write": "b", "text": ""}, {"shell": "mkdir c"})
+    rig.run(route).ok()
+    assert [path.name for path in rig.workspace.iterdir()] == ["c"]

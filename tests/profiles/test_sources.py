@@ -1,0 +1,112 @@
+"""Which profile an agent starts from, and how it is read."""
+
+import codecs
+import json
+
+import pytest
+
+TYPICAL = {
+    "prompt": "Team context.",
+    "tools": ["*", "delegate", "@notes"],
+    "allowedTools": ["*", "delegate", "@notes"],
+    "mcpServers": {"notes": {"command": "notes-mcp", "args": ["--project", "demo"]}},
+    "resources": ["file://README*"],
+    "includeMcpJson": False,
+    "requireMcpStartup": True,
+}
+
+
+def markdown(prompt):
+    return f"---\ntools: [read]\n---\n{prompt}\n"
+
+
+def loaded(rig, config=None):
+    run = rig.run(config).ok()
+    return rig.prompts[-1]["profile"], run
+
+
+def test_the_typical_profile_runs_with_paperclips_instructions_after_its_own(rig, route):
+    rig.bundle_profile(TYPICAL | {"name": "theirs", "description": "theirs", "fromTheFuture": {"x": 1}})
+    rig.write(rig.bundle / "AGENTS.md", "Paperclip's instructions.")
+
+    profile, run = loaded(rig, route | {"instructionsFilePath": "AGENTS.md"})
+
+    assert profile["prompt"].startswith("Team context.\n\nPaperclip's instructions.")
+    assert (profile["mcpServers"], profile["resources"]) == (TYPICAL["mcpServers"], TYPICAL["resources"])
+    assert profile["fromTheFuture"] == {"x": 1}
+    assert "theirs" not in json.dumps(profile)
+    assert "requireMcpStartup" not in profile
+    assert not run.warnings
+
+
+def test_the_first_source_that_exists_wins(rig):
+    in_order = {
+        rig.bundle / "kiro-agent.json": {"prompt": "1"},
+        rig.bundle / "kiro-agent.md": markdown("2"),
+        rig.workspace / ".kiro/agents/base.md": markdown("3"),
+        rig.workspace / ".kiro/agents/base.json": {"prompt": "4"},
+        rig.kiro_home / "agents/base.md": markdown("5"),
+        rig.kiro_home / "agents/base.json": {"prompt": "6"},
+    }
+    for path, content in in_order.items():
+        rig.write(path, content)
+    for number, path in enumerate(in_order, 1):
+        assert loaded(rig, {"baseAgent": "base"})[0]["prompt"] == str(number)
+        path.unlink()
+    default, _ = loaded(rig)
+    assert (default["tools"], default["includeMcpJson"]) == (["@builtin"], False)
+
+
+def test_a_prompt_file_beside_a_json_profile_does_not_hide_its_restrictions(rig):
+    rig.write(rig.kiro_home / "agents/base.md", "Only review.")
+    rig.write(rig.kiro_home / "agents/base.json", {"prompt": "file://base.md", "tools": ["read"]})
+    profile, _ = loaded(rig, {"baseAgent": "base"})
+    assert (profile["prompt"], profile["tools"]) == ("Only review.", ["read"])
+
+
+def test_no_tools_field_means_the_built_in_tools_and_an_empty_one_means_none(rig, engine):
+    rig.bundle_profile({"prompt": "Hi."})
+    profile, run = loaded(rig, engine)
+    assert (profile["tools"], len(run.warnings)) == (["@builtin"], 1)
+    (rig.bundle / "kiro-agent.json").unlink()
+    rig.write(rig.bundle / "kiro-agent.md", "---\ntools:\n---\nHi.")
+    assert loaded(rig, engine)[0]["tools"] == []
+
+
+@pytest.mark.parametrize("name", ["kiro-agent.json", "kiro-agent.md"])
+def test_a_file_saved_on_windows_reads_the_same(rig, name):
+    fields = {"prompt": "Café ☕\nnuit", "tools": ["read"]}
+    text = json.dumps(fields, indent=1, ensure_ascii=False) if name.endswith("json") else markdown(fields["prompt"])
+    (rig.bundle / name).write_bytes(codecs.BOM_UTF8 + text.replace("\n", "\r\n").encode())
+    assert fields.items() <= loaded(rig)[0].items()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("kiro-agent.json", b'{\n "tools": ["read",]\n}', "line 2, column"),
+        ("kiro-agent.json", b"", "not valid JSON"),
+        ("kiro-agent.json", b"[]", "does not hold a JSON object"),
+        ("kiro-agent.json", b'{"tools": [], "tools": ["*"]}', '"tools" appears twice'),
+        ("kiro-agent.json", b'{"tools": {"read": true}}', "tools must be a list of names"),
+        ("kiro-agent.json", b'{"permissions": {"rules": [{"capability": "shell", "effect": "Deny"}]}}', "rules[0]"),
+        ("kiro-agent.json", b'{"mcpServers": {"notes": {}}}', "neither a command nor a url"),
+        ("kiro-agent.json", b'{"prompt": "file://gone.md"}', "gone.md does not exist"),
+        ("kiro-agent.json", b'{"prompt": "caf\xe9"}', "not UTF-8"),
+        ("kiro-agent.json", "{}".encode("utf-16-le"), "not UTF-8"),
+        pytest.param("kiro-agent.json", b"[" * 100_000, "not valid JSON", id="deep"),
+        pytest.param("kiro-agent.json", b" " * (4 * 1024 * 1024 + 1), "larger than 4 MiB", id="large"),
+        ("kiro-agent.md", b"***\n\ntools: \\[read]\n", "has no front matter"),
+        ("kiro-agent.md", b"---\ntools: [read]\n", "never closed"),
+        ("kiro-agent.md", b"---\nmodel: auto\ntools: [@notes]\n---\n", "at line 3"),
+        ("kiro-agent.md", b"---\ntools: []\ntools: [shell]\n---\n", "appears twice"),
+        ("kiro-agent.md", b"---\na: &a [x]\nb: [*a, *a]\n---\n", "aliases"),
+    ],
+)
+def test_a_malformed_source_fails_naming_the_file_and_the_cause(rig, name, content, cause):
+    (rig.bundle / name).write_bytes(content)
+    result = rig.run().result
+    assert result.error_code == "kiro_profile_invalid"
+    assert str(rig.bundle / name) in result.error_message
+    assert cause in result.error_message
+    assert not rig.launches("acp")
