@@ -37,7 +37,8 @@ class Company:
         kiro.script(*FINISH)
         config = {"cwd": str(kiro.workspace), "kiroHome": str(kiro.kiro_home)} | (config or {})
         simulator = {key: value for key, value in kiro.environment.items() if key.startswith("KIRO_SIM_")}
-        config["env"] = simulator | config.get("env", {})
+        login = {"XDG_DATA_HOME": str(kiro.home)}  # Or one agent's spent plan would pause the others.
+        config["env"] = simulator | login | config.get("env", {})
         agent = {"name": name, "role": "engineer", "adapterType": adapter_type, "adapterConfig": config}
         return Agent(self, self.server.post(f"{self.path}/agents", **agent, **fields)["id"], kiro)
 

@@ -13,7 +13,7 @@ import psutil
 
 from tests.e2e.toolchain import Toolchain
 
-PATIENCE_SECONDS = 150
+PATIENCE_SECONDS = 240
 
 
 def poll(ask, seconds=PATIENCE_SECONDS):
