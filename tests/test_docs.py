@@ -1,0 +1,52 @@
+"""The manual's examples run, and its tables and links are whole."""
+
+import os
+import re
+import subprocess
+import sys
+
+import pytest
+
+from paperclip_kiro import ErrorCode, hookspecs
+from tests import generated_docs
+from tests.rig import ROOT, SIMULATOR
+
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
+EXAMPLE = re.compile(r"```python\n(.*?)```\n\n```text\n(.*?)```", re.S)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if "```python" in page.read_text()], ids=lambda page: page.name
+)
+def test_each_python_example_prints_what_the_page_says(rig, page):
+    (rig.bundle / "kiro-cli").symlink_to(SIMULATOR)
+    lookup = {"mcp": "host_tools", "tool": "stock_level", "arguments": {"sku": "A-17"}}
+    rig.script(turns=[{"when": "stock", "steps": [lookup]}, {"steps": [{"say": "Done."}, {"credits": 0.25}]}])
+    env = os.environ | {"PATH": f"{rig.bundle}{os.pathsep}{os.environ['PATH']}"}
+    examples = EXAMPLE.findall(page.read_text())
+    assert len(examples) == page.read_text().count("```python")
+    for code, shown in examples:
+        assert subprocess.check_output([sys.executable, "-c", code], cwd=rig.workspace, env=env, text=True) == shown
+
+
+def test_the_settings_table_is_fresh():
+    assert generated_docs.PAGE.read_text() == generated_docs.fresh_page(), "Run `make docs`."
+
+
+def test_every_error_code_has_a_row_that_is_right_about_retries():
+    rows = dict(re.findall(r"^\| `(kiro_\w+)` \| (yes|no) \|", (DOCS / "troubleshooting.md").read_text(), re.M))
+    from_the_shim = {"kiro_worker_unavailable": "yes"}
+    assert rows == {code.value: "yes" if code.retryable else "no" for code in ErrorCode} | from_the_shim
+
+
+def test_every_hook_is_documented():
+    hooks = {name for name, value in vars(hookspecs).items() if hasattr(value, "paperclip_spec")}
+    assert set(re.findall(r"^\| `(\w+)\(", (DOCS / "python.md").read_text().partition("| Hook |")[2], re.M)) == hooks
+
+
+def test_links_lead_somewhere_and_the_readme_lists_every_page():
+    for page in PAGES:
+        for target in re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), (page.name, target)
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in PAGES[0].read_text()] == []
