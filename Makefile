@@ -21,6 +21,9 @@ e2e: $(READY)
 	$(BIN)/python -m tests.e2e.toolchain node --test --test-timeout=300000 'tests/shim/*.test.mjs'
 	$(BIN)/pytest -m e2e --timeout 900 tests/e2e
 
+bench: $(READY)
+	$(BIN)/python -m benchmarks
+
 live: $(READY)
 	$(BIN)/pytest -m live tests/test_live.py
 

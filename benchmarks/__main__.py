@@ -1,0 +1,94 @@
+"""`make bench`: prints the tables of docs/performance.md, and fails if a goal is missed. Linux only."""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from . import ledger
+from .heartbeats import Bench
+
+COMMAND = str(Path(sys.executable).with_name("paperclip-kiro"))
+missed = []
+
+
+def row(*cells, met=None):
+    if met is False:
+        missed.append(cells[0])
+    verdict = [] if met is None else ["yes" if met else "NO"]
+    print("|", " | ".join([*cells, *verdict]), "|", flush=True)
+
+
+def heading(*cells):
+    print()
+    row(*cells)
+    print("|---" * len(cells) + "|")
+
+
+def compare_heartbeats(bench):
+    def report(work, timings, factor, goal, also_holds, extra=lambda _: ""):
+        ours, engine, floor = timings
+        sides = (f"{side.ms:,.0f} ms{extra(side)}" for side in (ours, engine))
+        met = engine.ms / ours.ms >= factor and also_holds
+        row(work, *sides, f"{floor.ms:,.0f} ms", f"{engine.ms / ours.ms:.1f}x", f"{factor}x, {goal}", met=met)
+
+    def memory(side):
+        return f", {side.peak_mib:.0f} MiB"
+
+    heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
+    resumed = ours, _, floor = bench.compare(31)
+    report("A resumed heartbeat", resumed, 10, "within 50 ms of the floor", ours.ms - floor.ms <= 50)
+    timings = ours, engine, _ = bench.compare(8, chunks=20_000)
+    is_short = ours.log_bytes * 10 <= engine.log_bytes
+    report(
+        "20,000 text chunks", timings, 4, "a tenth of the log", is_short, lambda s: f", {s.log_bytes / 1e3:,.0f} kB log"
+    )
+    timings = ours, _, _ = bench.compare(8, chunks=200, at_once=20)
+    report("20 heartbeats at once, 200 chunks each", timings, 2, "under 80 MiB", ours.peak_mib < 80, memory)
+    timings = ours, _, _ = bench.compare(6, tool_bytes=20_000_000)
+    report("One tool result of 20 MB", timings, 5, "under 200 MiB", ours.peak_mib < 200, memory)
+    row("The first call", *(f"{side.first_ms:,.0f} ms" for side in resumed), "", "none", "")
+
+
+def measure_growth(bench):
+    small, large = (bench.time("ours", 4, chunks=chunks) for chunks in (20_000, 200_000))
+    sizes = ", then ".join(f"{side.ms:,.0f} ms and {side.peak_mib:.0f} MiB" for side in (small, large))
+    is_linear = large.ms <= 10 * small.ms and large.peak_mib <= 10 * small.peak_mib
+    row("20,000 chunks, then 200,000", sizes, "at most 10 times", met=is_linear)
+
+    rounds = bench.time("ours", 1000).rounds
+    early, late = rounds[99], rounds[-1]
+    states = (
+        f"{r['memoryMiB']:.1f} MiB, {r['descriptors']} descriptors, {r['children']} children" for r in (early, late)
+    )
+    is_flat = late["memoryMiB"] - early["memoryMiB"] < 2 and late["descriptors"] <= early["descriptors"]
+    row(
+        "The worker after 100 heartbeats, then 1,000",
+        ", then ".join(states),
+        "flat",
+        met=is_flat and not late["children"],
+    )
+
+
+def measure_commands(bench):
+    def command_ms(*arguments):
+        return ledger.median_ms(lambda: subprocess.check_output([COMMAND, *arguments], env=bench.env), 11)
+
+    help_ms = command_ms("--help")
+    row("`paperclip-kiro --help`", f"{help_ms:.0f} ms", "under 300 ms", met=help_ms < 300)
+    check_ms = ledger.limit_check_ms(ledger.fill(bench.folder / "state"))
+    row("The limit check, a million ledger rows", f"{check_ms:.2f} ms", "under 5 ms", met=check_ms < 5)
+    config = bench.folder / "config.json"
+    config.write_text(json.dumps({"command": str(bench.agent)}))
+    usage_ms = command_ms("usage", "--config", config)
+    row("`paperclip-kiro usage`, a million ledger rows", f"{usage_ms:.0f} ms", "under 1 s", met=usage_ms < 1000)
+
+
+with tempfile.TemporaryDirectory(prefix="paperclip-kiro-bench-") as folder:
+    bench = Bench(Path(folder))
+    compare_heartbeats(bench)
+    heading("Measure", "Result", "Goal", "Met")
+    measure_growth(bench)
+    measure_commands(bench)
+sys.exit(f"\nMissed: {'; '.join(missed)}" if missed else 0)

@@ -1,0 +1,65 @@
+"""Our shim, Paperclip's own ACP engine, and a bare pipe, each driving the same instant agent."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from paperclip_kiro.paperclip.installer import write_shim
+from tests.e2e.toolchain import provision
+
+HERE = Path(__file__).parent
+
+
+@dataclass
+class Timing:
+    rounds: list
+    peak_mib: float
+
+    @property
+    def first_ms(self):
+        return self.rounds[0]["ms"]
+
+    @property
+    def ms(self):
+        """The median of the resumed rounds."""
+        return statistics.median(done["ms"] for done in self.rounds[1:])
+
+    @property
+    def log_bytes(self):
+        return self.rounds[-1]["logBytes"]
+
+
+class Bench:
+    def __init__(self, folder):
+        self.folder = folder
+        self.node, paperclip = provision()
+        self.agent = folder / "instant-agent"
+        self.agent.write_text(f"#!{sys.executable} -IS\n{(HERE / 'instant_agent.py').read_text()}")
+        self.agent.chmod(0o700)
+        (folder / "AGENTS.md").write_text("Work carefully, and report what you did.\n" * 100)
+        self.places = {
+            "folder": str(folder),
+            "agent": str(self.agent),
+            "shim": str(write_shim(folder / "shim")),
+            "modules": str(paperclip / "node_modules"),
+        }
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "PAPERCLIP_KIRO_STATE_DIR": str(folder / "state")}
+
+    def time(self, side, rounds, chunks=1, tool_bytes=0, at_once=1):
+        job = self.places | {
+            "side": side,
+            "rounds": rounds,
+            "chunks": chunks,
+            "toolBytes": tool_bytes,
+            "atOnce": at_once,
+        }
+        printed = subprocess.check_output([self.node, HERE / "drive.mjs", json.dumps(job)], env=self.env)
+        measured = json.loads(printed.splitlines()[-1])
+        return Timing(measured["rounds"], measured["peakMiB"])
+
+    def compare(self, rounds, **work):
+        return [self.time(side, rounds, **work) for side in ("ours", "engine", "floor")]
