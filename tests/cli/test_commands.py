@@ -1,4 +1,5 @@
 import json
+import os
 import signal
 import subprocess
 
@@ -119,3 +120,12 @@ def test_usage_works_with_no_kiro_and_no_ledger(rig):
     assert done.returncode == 0
     assert "balance is unavailable" in done.stdout
     assert "no runs" in done.stdout
+
+
+def test_an_ascii_terminal_is_no_reason_to_fail(rig):
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"café": {"command": "café"}}})
+    env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    for command in (["doctor"], ["usage"], ["run", "Go."]):
+        done = rig.cli(*command, "--config", rig.config_file({"env": {"PLACE": "café"}}), env=env)
+        assert (done.returncode, done.stderr) == (0, "")
+    assert rig.launches("acp")[-1]["env"]["PLACE"].startswith("caf")

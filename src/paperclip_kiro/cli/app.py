@@ -1,5 +1,6 @@
 """The commands and their options. Each imports its work when it is called, which keeps `--help` quick."""
 
+import io
 import logging
 import sys
 from enum import StrEnum
@@ -153,5 +154,7 @@ def mcp(
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # For a terminal that is not UTF-8.
     logging.basicConfig(format="%(message)s", level=logging.WARNING, stream=sys.stderr)
     app(prog_name="paperclip-kiro")
