@@ -2,6 +2,7 @@
 
 import difflib
 from dataclasses import dataclass
+from functools import lru_cache
 
 from pydantic import ValidationError
 
@@ -32,7 +33,9 @@ class Effort:
 
 def read_config(raw: Json, warn: Warn) -> AgentConfig:
     given = {key: value for key, value in raw.items() if not _is_blank(value)}
-    _warn_of_near_misses(given, warn)
+    for key in given:
+        if meant := _near_miss(key):
+            warn(f'The setting "{key}" is unknown and ignored. Did you mean {meant}?')
     values = {
         key: value.strip() if isinstance(value, str) and key not in _KEEP_SPACES else value
         for key, value in given.items()
@@ -68,13 +71,13 @@ def _is_blank(value: object) -> bool:
     return value is None or (isinstance(value, str) and not value.strip())
 
 
-def _warn_of_near_misses(given: Json, warn: Warn) -> None:
-    ours = {key.lower(): key for key in settings()}
-    for key in given:
-        if key in settings() or key in _NOT_TYPOS:
-            continue
-        if close := difflib.get_close_matches(key.lower().replace("_", ""), ours, n=1, cutoff=0.8):
-            warn(f'The setting "{key}" is unknown and ignored. Did you mean {ours[close[0]]}?')
+@lru_cache(maxsize=256)
+def _near_miss(key: str) -> str | None:
+    if key in settings() or key in _NOT_TYPOS:
+        return None
+    ours = {known.lower(): known for known in settings()}
+    close = difflib.get_close_matches(key.lower().replace("_", ""), ours, n=1, cutoff=0.8)
+    return ours[close[0]] if close else None
 
 
 def _explain(error: ValidationError, values: Json) -> KiroError:

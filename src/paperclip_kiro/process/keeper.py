@@ -1,18 +1,21 @@
 """The parent of one process tree, which outlives every process in it and nothing else.
 
-Run as a script with `python -I -S`, so it can import only the standard library, and imports
-little because each run waits for it. On Linux it is a subreaper: whatever the tree orphans
-becomes its child, whichever session or environment that process has. macOS has no such thing,
-so there it remembers snapshots of the descendants.
+On Linux it is a subreaper: whatever the tree orphans becomes its child, whichever session or
+environment that process has. macOS has no such thing, so there it remembers snapshots of the
+descendants.
+
+Each run waits for it to start, under `python -I -S`. So it imports only C modules: `os`, `signal`
+and `ctypes`, which wrap them, would double that time.
 
 It talks to its owner over one socket. In: a length-prefixed order, then `T` (terminate) or
 `K` (kill). Out: the lines `pid N` or `errno N`, `exit N`, and `done`. When the command exits,
 or the socket closes because the owner died, it ends the rest of the tree by itself.
 """
 
-import _signal as signal  # type: ignore[import-not-found]  # `signal` imports enum: 5 ms a run.
+import _ctypes
+import _signal as signal  # type: ignore[import-not-found]
 import marshal
-import os
+import posix as os
 import select
 import sys
 import time
@@ -36,10 +39,12 @@ def process_table() -> dict[int, tuple[int, str]]:
             except (OSError, IndexError):
                 continue
     else:
-        with os.popen("exec /bin/ps -axo pid=,ppid=,lstart=,comm=") as listing:
-            for pid, parent, *rest in map(str.split, listing):
-                if (int(parent), rest[-1]) != (os.getpid(), "/bin/ps"):
-                    table[int(pid)] = (int(parent), " ".join(rest[:5]))
+        from subprocess import PIPE, Popen
+
+        lister = Popen(["/bin/ps", "-axo", "pid=,ppid=,lstart="], stdout=PIPE, text=True)
+        for pid, parent, *start in map(str.split, lister.communicate()[0].splitlines()):
+            table[int(pid)] = (int(parent), " ".join(start))
+        table.pop(lister.pid, None)
     return table
 
 
@@ -130,9 +135,8 @@ def tell(owner: int, line: str) -> None:
 
 
 def become_subreaper() -> None:
-    import ctypes
-
-    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
+    _ctypes.call_function(prctl, (PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
 
 
 def listen_for_signals() -> int:
@@ -151,9 +155,8 @@ def read_exactly(descriptor: int, size: int) -> bytes:
     return data
 
 
-def main() -> None:
-    owner = int(sys.argv[1])
-    for descriptor in map(int, sys.argv[1:]):
+def main(owner: int, *keep_open: int) -> None:
+    for descriptor in (owner, *keep_open):
         os.set_inheritable(descriptor, False)
     order = read_exactly(owner, int.from_bytes(read_exactly(owner, 4)))
     argv, env, cwd, grace, run_files = marshal.loads(order)
@@ -168,17 +171,14 @@ def main() -> None:
         return
     tell(owner, f"pid {child}")
     # The owner must see the pipes close with the tree, not with us.
-    nowhere = os.open(os.devnull, os.O_RDWR)
+    nowhere = os.open("/dev/null", os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
     keeper = Keeper(owner, child, grace)
     keeper.watch(wakeups)
     if not keeper.owner_is_alive:
-        for path in filter(os.path.exists, run_files):
-            os.unlink(path)
+        for path in run_files:
+            if os.access(path, os.F_OK):
+                os.unlink(path)
     tell(owner, "done")
-
-
-if __name__ == "__main__":
-    main()
     os._exit(0)

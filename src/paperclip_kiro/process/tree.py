@@ -18,7 +18,9 @@ from typing import Any
 
 from .pipes import PipeReader, PipeWriter
 
-_KEEPER = str(Path(__file__).with_name("keeper.py"))
+# Imported, since a script would be compiled anew each time, and without its package.
+_START_KEEPER = "import sys; sys.path.append(sys.argv[1]); import keeper; keeper.main(*map(int, sys.argv[2:]))"
+_KEEPER = [sys.executable, "-I", "-S", "-c", _START_KEEPER, os.path.dirname(__file__)]
 # Time to leave on a closed stdin. v3 is not known to do so, and should not cost each run the whole grace.
 _EOF_SECONDS = 2.0
 _KILL_SECONDS = 5.0
@@ -136,7 +138,7 @@ class ProcessTree:
                 descriptors += os.pipe()
             child_in, stdin, stdout, child_out, stderr, child_err = descriptors
             self._keeper = subprocess.Popen(
-                [sys.executable, "-I", "-S", _KEEPER, str(theirs.fileno()), *map(str, keep_open)],
+                [*_KEEPER, str(theirs.fileno()), *map(str, keep_open)],
                 stdin=child_in,
                 stdout=child_out,
                 stderr=child_err,

@@ -88,7 +88,8 @@ class RunLog:
             await self._has_room.wait()
 
     async def tell_host(self, callback: Callable[[Json], Awaitable[object]] | None, payload: Json) -> None:
-        await self._call(callback, self.redactor.clean_json(payload))
+        if callback:
+            await self._call(callback, self.redactor.clean_json(payload))
 
     async def close(self) -> None:
         self._end_text()
