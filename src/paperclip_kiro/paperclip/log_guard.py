@@ -24,10 +24,10 @@ _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"?|'(?:[^'\\\n]|\\.)*'?|\\(?P<quote>["']).*?(
 _INTRODUCTIONS = (
     rf"authorization{_REST}(?:{_QUOTE})?[ \t]*(?:[:=][ \t]*)?(?:(?:basic|bearer)[ \t]+|(?={_QUOTE}(?:basic|bearer)))",
     rf"authorization{_REST}[ \t]*:[ \t]*(?:[a-z]+[ \t]+)?",
-    r"\bbearer[ \t]+",
     rf"(?:{_WORD}){_REST}\s*=\s*(?:(?:basic|bearer)[ \t]+)?",
     rf"(?:{_FIELD_WORD}){_REST}(?:{_QUOTE})?\s*:\s*(?={_QUOTE})",
     rf"(?<![\w-])-{_REST}?(?:{_WORD}){_REST}\s+(?:(?:basic|bearer)[ \t]+)?",
+    r"\bbearer[ \t]+",
 )
 _AFTER_A_NAME = re.compile(
     rf"""({"|".join(_INTRODUCTIONS)})(?:bearer[ \t]+)*(?:{_QUOTED}|[^\s"'`]+)""", re.I | re.M | re.A
