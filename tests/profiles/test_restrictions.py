@@ -99,10 +99,10 @@ def test_no_setting_yields_more_tools_or_trust_than_was_asked_for(source, mode, 
 
 @settings(max_examples=2000)
 @given(
-    pattern=st.lists(st.sampled_from(["a", "b", " ", ".*", ".+", ".", r"\.", "*", "?", "|", "^", "$"]), max_size=5).map(
-        "".join
-    ),
-    command=st.text("ab .", max_size=4),
+    pattern=st.lists(
+        st.sampled_from(["a", "b", " ", ".*", ".+", ".", r"\.", r"\?", r"\[a\]", "*", "?", "|", "^", "$"]), max_size=5
+    ).map("".join),
+    command=st.lists(st.sampled_from([*"ab .?", "[a]"]), max_size=4).map("".join),
 )
 def test_a_translated_deny_never_matches_less_and_a_translated_grant_never_more(pattern, command):
     if deny := command_glob(pattern, may_match_more=True):
@@ -147,3 +147,35 @@ def test_restrictions_hold_when_everything_is_trusted(rig, route):
     rig.script({"shell": "touch a"}, {"write": "b", "text": ""}, {"shell": "mkdir c"})
     rig.run(route).ok()
     assert [path.name for path in rig.workspace.iterdir()] == ["c"]
+
+
+def test_an_excluded_tool_does_not_come_back_under_its_v3_name(rig):
+    rig.bundle_profile({"tools": ["fs_read", "fs_write", "grep"], "excludedTools": ["fs_write", "grep"]})
+    rig.run().ok()
+    profile = rig.prompts[0]["profile"]
+    assert set(profile["tools"]) - set(profile["excludedTools"]) == {"fs_read", "read_file", "list_directory"}
+
+
+def test_a_trusted_shell_keeps_its_allowlist_under_a_strict_mode(rig):
+    options = {"shell": {"allowedCommands": ["touch .*"], "denyByDefault": True}}
+    rig.bundle_profile({"tools": ["shell"], "toolsSettings": options})
+    rig.script({"shell": "touch a"}, {"shell": "mkdir b"})
+    rig.run(ROUTES["v3"] | {"permissionMode": "deny-all", "trustTools": "execute_bash"}).ok()
+    assert [path.name for path in rig.workspace.iterdir()] == ["a"]
+
+
+def test_rules_as_a_bare_list_are_rules(rig):
+    rig.write(
+        rig.bundle / "kiro-agent.md", "---\ntools: [shell]\npermissions:\n- {capability: shell, effect: deny}\n---\n"
+    )
+    rig.script({"shell": "touch a"})
+    rig.run().ok()
+    assert not list(rig.workspace.iterdir())
+
+
+def test_the_error_says_why_v3_was_not_used(rig):
+    rig.script(version="2.30.0")
+    rig.bundle_profile({"tools": ["*"], "excludedTools": ["shell"]})
+    run = rig.run({"kiroHome": "~/own"})
+    assert run.result.error_code == "kiro_profile_invalid"
+    assert "before Kiro 2.31" in run.warnings[0]

@@ -90,6 +90,7 @@ def test_a_file_saved_on_windows_reads_the_same(rig, name):
         ("kiro-agent.json", b'{"tools": [], "tools": ["*"]}', '"tools" appears twice'),
         ("kiro-agent.json", b'{"tools": {"read": true}}', "tools must be a list of names"),
         ("kiro-agent.json", b'{"permissions": {"rules": [{"capability": "shell", "effect": "Deny"}]}}', "rules[0]"),
+        ("kiro-agent.json", b'{"permissions": {"deny": ["shell"]}}', "an object with rules"),
         ("kiro-agent.json", b'{"mcpServers": {"notes": {}}}', "neither a command nor a url"),
         ("kiro-agent.json", b'{"prompt": "file://gone.md"}', "gone.md does not exist"),
         ("kiro-agent.json", b'{"prompt": "caf\xe9"}', "not UTF-8"),

@@ -40,10 +40,11 @@ def compose(source: Source, additions: Additions, trust: Trust, engine: Engine, 
     fields["tools"] = _with_servers(fields.get("tools", ["@builtin"]), additions.server_names)
 
     if trust.keeps_profile_grants:
-        visible_servers = [name for name in additions.server_names if f"@{name}" in fields["tools"]]
-        granted = [*fields.get("allowedTools", []), *(f"@{name}" for name in visible_servers)]
+        mentions = {f"@{name}" for name in additions.server_names}
+        from_servers = [tool for tool in fields["tools"] if tool.partition("/")[0] in mentions]
+        granted = [*fields.get("allowedTools", []), *from_servers]
     else:
-        fields, granted = without_grants(fields), []
+        fields, granted = without_grants(fields, trust.granted_tools), []
     fields["allowedTools"] = _spell_out([*granted, *trust.granted_tools])
     if engine == "v3":
         return translate_for_v3(fields, source.origin, trust.everything, warn)
@@ -72,7 +73,7 @@ def _fit_for_v2(fields: Json, origin: str, warn: Warn) -> Json:
     if lost := [name for name, present in restrictions.items() if present]:
         raise profile_error(
             f"{origin} uses {' and '.join(lost)}, which Kiro's v2 engine would ignore",
-            "Run it on v3 (agentEngine auto or v3), or restate the restriction in tools and toolsSettings.",
+            "Run it on v3, or restate the restriction in tools and toolsSettings.",
         )
     if rules:
         warn(f"The allow rules of {origin} are dropped: Kiro's v2 engine has no permissions field.")

@@ -9,10 +9,14 @@ _WITH_SHELL = _SHELL | {"*", "@builtin"}
 
 def can_reach_paperclip(profile: Json, config: AgentConfig) -> bool:
     """Through the shell, or through Paperclip's MCP servers, which a run adds to any tools but none."""
-    if not profile["tools"]:
-        return False
-    trusted = set(config.trust_tools or ())
-    if config.permission_mode == "approve-all" or any(tool.startswith("@paperclip") for tool in trusted):
-        return True
-    is_excluded = _SHELL & set(list_at(profile, "excludedTools"))
-    return bool(_WITH_SHELL & set(profile["tools"]) and _WITH_SHELL & trusted and not is_excluded)
+    tools, trusted = set(profile["tools"]), set(config.trust_tools or ())
+    rules = list_at(profile, "permissions", "rules")
+    denied = {
+        rule["capability"] for rule in rules if rule["effect"] == "deny" and not rule.keys() & {"match", "exclude"}
+    }
+    approves_all = config.permission_mode == "approve-all"
+    has_shell = tools & _WITH_SHELL and not _SHELL & set(list_at(profile, "excludedTools"))
+    by_shell = has_shell and (approves_all or trusted & _WITH_SHELL) and not denied & {"shell", "builtin", "all"}
+    trusts_server = any(tool.partition("/")[0] == "@paperclip_projects" for tool in trusted)
+    by_mcp = tools and (approves_all or trusts_server) and not denied & {"mcp", "all"}
+    return bool(by_shell or by_mcp)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ..contract.config import AgentConfig
-from ..contract.errors import ErrorCode, profile_error
+from ..contract.errors import ErrorCode, KiroError, profile_error
 from ..contract.loose import Json
 from ..files import read_json_object, read_text
 from .front_matter import split_front_matter
@@ -27,6 +27,10 @@ _SHAPES: dict[str, tuple[Any, str]] = {
     "useLegacyMcpJson": (bool, "true or false"),
     "requireMcpStartup": (bool, "true or false"),
 } | dict.fromkeys(_TOOL_LISTS, (list | str, "a list of names"))
+
+
+class MissingBaseAgentError(KiroError):
+    """Another workspace might have it."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +73,8 @@ def _read_base_agent(name: str, folders: list[Path]) -> Source:
                 return _from_markdown(fields or {}, body, markdown)
         if os.path.lexists(as_json):
             return _normalise(read_json_object(as_json, _CODE), as_json)
-    raise profile_error(
+    raise MissingBaseAgentError(
+        _CODE,
         f"baseAgent names {name}, but neither {name}.md nor {name}.json is in {folders[0]} or {folders[1]}",
         "Create the profile there, or correct baseAgent. The name takes no extension.",
     )
@@ -85,6 +90,8 @@ def _normalise(written: Json, path: Path) -> Source:
     # An empty `tools:` in YAML is null. It must not read as "no restriction".
     fields: Json = {key: [] if value is None else value for key, value in written.items() if key == "tools"}
     fields |= {key: value for key, value in written.items() if value is not None}
+    if isinstance(fields.get("permissions"), list):  # As Kiro's own documentation writes it.
+        fields["permissions"] = {"rules": fields["permissions"]}
     _check_shapes(fields, path)
     v3_only = [key for key in _V3_ONLY_FIELDS if key in fields]
     if fields.get("hooks") and isinstance(fields["hooks"], list):
@@ -111,7 +118,9 @@ def _check_shapes(fields: Json, path: Path) -> None:
     for key in ("mcpServers", "toolsSettings"):
         for name, entry in fields.get(key, {}).items():
             require(isinstance(entry, dict), f"{key}.{name}", "an object")
-    rules = fields.get("permissions", {}).get("rules", [])
+    permissions = fields.get("permissions", {})
+    require(not permissions or bool(permissions.keys() & {"rules", "policies"}), "permissions", "an object with rules")
+    rules = permissions.get("rules", [])
     require(isinstance(rules, list), "permissions.rules", "a list")
     for index, rule in enumerate(rules):
         whole = isinstance(rule, dict) and isinstance(rule.get("capability"), str)

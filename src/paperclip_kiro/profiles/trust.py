@@ -1,11 +1,20 @@
 """What runs unasked."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from ..contract.config import AgentConfig, LaneName
 from ..contract.loose import Json
 
 READING_TOOLS = ("read", "grep", "glob")
+CAPABILITY_OF_TOOL = {
+    **dict.fromkeys(("read", "fs_read"), "fs_read"),
+    **dict.fromkeys(("write", "fs_write"), "fs_write"),
+    **dict.fromkeys(("shell", "execute_bash", "execute_cmd"), "shell"),
+    **dict.fromkeys(("subagent", "use_subagent"), "subagent"),
+    "web_fetch": "web_fetch",
+    "web_search": "web_search",
+}
 _SETTINGS_THAT_GRANT = ("allow", "autoAllow", "trust")
 
 
@@ -37,12 +46,20 @@ def is_grant(tool_setting: str) -> bool:
     return tool_setting.startswith(_SETTINGS_THAT_GRANT)
 
 
-def without_grants(fields: Json) -> Json:
-    """The profile with every restriction intact, and nothing approved in advance."""
+def without_grants(fields: Json, trusted_tools: Collection[str]) -> Json:
+    """The profile with every restriction intact, and nothing approved in advance.
+
+    A tool that is trusted anyway keeps its settings, since its allowlist may be what confines it.
+    """
+    trusted = {CAPABILITY_OF_TOOL.get(tool, tool) for tool in trusted_tools}
+
+    def is_trusted(tool: str) -> bool:
+        return bool(trusted & {"*", "@builtin", CAPABILITY_OF_TOOL.get(tool, tool)})
+
     kept = {key: value for key, value in fields.items() if key != "allowedTools"}
     if "toolsSettings" in fields:
         kept["toolsSettings"] = {
-            tool: {key: value for key, value in settings.items() if not is_grant(key)}
+            tool: {key: value for key, value in settings.items() if is_trusted(tool) or not is_grant(key)}
             for tool, settings in fields["toolsSettings"].items()
         }
     if "permissions" in fields:

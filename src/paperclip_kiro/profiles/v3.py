@@ -8,17 +8,9 @@ from typing import NoReturn
 from ..contract.errors import profile_error
 from ..contract.events import Warn
 from ..contract.loose import Json, list_at
-from .trust import is_grant
+from .trust import CAPABILITY_OF_TOOL, is_grant
 
 _BUILTIN_CAPABILITIES = ("fs_read", "fs_write", "shell", "web_fetch", "web_search", "subagent", "skill")
-_CAPABILITY_OF_TOOL = {
-    **dict.fromkeys(("read", "fs_read"), "fs_read"),
-    **dict.fromkeys(("write", "fs_write"), "fs_write"),
-    **dict.fromkeys(("shell", "execute_bash", "execute_cmd"), "shell"),
-    **dict.fromkeys(("subagent", "use_subagent"), "subagent"),
-    "web_fetch": "web_fetch",
-    "web_search": "web_search",
-}
 # v3 files these under fs_read. Denying that for them is safe; granting it would grant all reading.
 _SEARCH_TOOLS = ("grep", "glob")
 # v3 mounts tools by their exact ids, and knows these v2 names by others.
@@ -30,8 +22,10 @@ _V3_TOOL_IDS = {
     "web_search": ("remote_web_search",),
 }
 _SOUNDS_RESTRICTIVE = re.compile(r"den[iy]|block|forbid|exclu|restrict|disallow|available", re.I)
-# One step of a regular expression that a glob can follow.
-_REGEX_STEP = re.compile(r"(?P<any>\.\*)|(?P<some>\.\+?)|\\(?P<escaped>[^\w*])|(?P<plain>[^\\^$.|?*+()\[\]{}])")
+# One step of a regular expression that a glob can follow. Only a star can stand for `some`, and it matches more.
+_REGEX_STEP = re.compile(
+    r"(?P<any>\.\*)|(?P<some>\.\+?|\\[*?\[\]{}\\])|\\(?P<escaped>\W)|(?P<plain>[^\\^$.|?*+()\[\]{}])"
+)
 
 
 def translate_for_v3(fields: Json, origin: str, trust_everything: bool, warn: Warn) -> Json:
@@ -49,10 +43,21 @@ def translate_for_v3(fields: Json, origin: str, trust_everything: bool, warn: Wa
         warn(f"The toolAliases of {origin} are dropped: Kiro's v3 engine has none.")
 
     kept = {k: v for k, v in fields.items() if k not in ("allowedTools", "toolsSettings", "toolAliases")}
-    tools = (name for tool in fields["tools"] for name in (tool, *_V3_TOOL_IDS.get(tool, ())))
     authored = fields.get("permissions", {})
     permissions = authored | {"rules": authored.get("rules", []) + rules.written}
-    return kept | {"tools": list(dict.fromkeys(tools)), "permissions": permissions}
+    return kept | _tool_lists(fields) | {"permissions": permissions}
+
+
+def _tool_lists(fields: Json) -> Json:
+    def spelled_out(tools: list[str], other_ids: dict[str, tuple[str, ...]]) -> list[str]:
+        return list(dict.fromkeys(name for tool in tools for name in (tool, *other_ids.get(tool, ()))))
+
+    # To someone who wrote for v3, fs_write is its one tool of that id.
+    is_native = fields.keys() & {"permissions", "excludedTools"}
+    lists = {"tools": spelled_out(fields["tools"], _V3_TOOL_IDS | ({"fs_write": ()} if is_native else {}))}
+    if "excludedTools" in fields:
+        lists["excludedTools"] = spelled_out(fields["excludedTools"], _V3_TOOL_IDS)
+    return lists
 
 
 def command_glob(pattern: str, *, may_match_more: bool) -> str | None:
@@ -85,20 +90,20 @@ class _Rules:
 
     def grant_tools(self, tools: list[str]) -> None:
         all_builtins = "@builtin" in tools
-        reads = any(_CAPABILITY_OF_TOOL.get(tool) == "fs_read" for tool in tools)
+        reads = any(CAPABILITY_OF_TOOL.get(tool) == "fs_read" for tool in tools)
         for tool in (name.removeprefix("@builtin/") for name in tools):
             if tool == "@builtin":
                 for capability in _BUILTIN_CAPABILITIES:
                     self.add(capability, "allow")
             elif tool.startswith("@"):
                 self.add("mcp", "allow", match=[tool[1:] if "/" in tool else f"{tool[1:]}/*"])
-            elif tool in _CAPABILITY_OF_TOOL:
-                self.add(_CAPABILITY_OF_TOOL[tool], "allow")
+            elif tool in CAPABILITY_OF_TOOL:
+                self.add(CAPABILITY_OF_TOOL[tool], "allow")
             elif not all_builtins and not (reads and tool in _SEARCH_TOOLS):
                 self._drop(f"the grant of {tool}")
 
     def translate_settings(self, tool: str, settings: Json) -> None:
-        capability = "fs_read" if tool in _SEARCH_TOOLS else _CAPABILITY_OF_TOOL.get(tool, "")
+        capability = "fs_read" if tool in _SEARCH_TOOLS else CAPABILITY_OF_TOOL.get(tool, "")
         for key, value in settings.items():
             place = f"toolsSettings.{tool}.{key}"
             if not value or (key == "fallbackAction" and value != "deny"):
@@ -133,7 +138,7 @@ class _Rules:
         return globs
 
     def _granted(self, tool: str, settings: Json) -> list[str]:
-        is_shell = _CAPABILITY_OF_TOOL.get(tool) == "shell"
+        is_shell = CAPABILITY_OF_TOOL.get(tool) == "shell"
         key = "allowedCommands" if is_shell else "allowedPaths"
         globs = []
         for pattern in list_at(settings, key):
