@@ -163,3 +163,38 @@ def test_the_plain_adapter_never_needs_the_mcp_sdk(rig):
     plain, with_tools = done.stdout.splitlines()
     assert plain == "None"
     assert "mcp extra" in with_tools
+
+
+def test_a_veto_judges_the_arguments_that_the_tool_would_get(rig):
+    def remove(paths: list[str]) -> str:
+        return "removed"
+
+    async def veto(_name, arguments):
+        return "not /etc" if any(path.startswith("/etc") for path in arguments["paths"]) else None
+
+    rig.script(call("remove", paths='["/etc/x"]'))
+    rig.run(controls={"tools": [remove], "veto": veto}).ok()
+    assert outcomes(rig) == [("failed", "The host refused this call: not /etc")]
+
+
+UNRULY_TOOLS = """
+import asyncio, json, sys, threading
+from paperclip_kiro import Controls, ExecutionContext, Host
+async def main():
+    loop, stop = asyncio.get_running_loop(), asyncio.Event()
+    def leave() -> str:
+        sys.exit(2)
+    def stick() -> str:
+        loop.call_soon_threadsafe(stop.set)
+        threading.Event().wait()
+    context = ExecutionContext(config=json.loads(sys.argv[1]), prompt="Go.")
+    print((await Host().adapter("kiro_acp").execute(context, Controls(tools=[leave, stick], cancel=stop))).error_code)
+asyncio.run(main())
+"""
+
+
+def test_a_tool_that_exits_or_sticks_takes_neither_the_run_nor_the_host_with_it(rig):
+    rig.script(call("leave"), call("stick"))
+    command = [sys.executable, "-c", UNRULY_TOOLS, json.dumps(rig.config | {"graceSec": 2})]
+    assert subprocess.check_output(command, text=True, timeout=90) == "kiro_cancelled\n"
+    assert outcomes(rig)[0] == ("failed", "leave failed: RuntimeError: it tried to exit (2)")
