@@ -43,6 +43,12 @@ class Balance:
         return None if self.included is None else max(self.included - self.used, Decimal(0)) + self.bonus_left
 
     @property
+    def is_exhausted(self) -> bool:
+        """No room, and no way past it. Where Kiro does not say, having gone past shows that there is one."""
+        has_gone_past = self.can_overspend is None and self.used > (self.included or 0)
+        return self.room == 0 and not self.can_overspend and not has_gone_past
+
+    @property
     def spent(self) -> Decimal:
         return self.used + sum(bonus.used for bonus in self.bonuses)
 

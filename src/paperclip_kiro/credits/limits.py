@@ -1,5 +1,6 @@
 """Whether a run may send its prompt. Kiro meters at the end of a turn, so limits stop later runs."""
 
+import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -9,6 +10,7 @@ from .balance import Balance, show
 from .ledger import CoolDown, Ledger, month_of
 
 COOL_DOWN = timedelta(hours=1)
+_MONTH_LONG_LIMIT = re.compile("monthly|overage", re.I)
 QUOTA_REMEDY = "Wait for the reset, or add credits to the Kiro account."
 
 
@@ -63,7 +65,7 @@ class Limits:
             ErrorCode.QUOTA_EXHAUSTED,
             f"Kiro reported this account's quota as exhausted, so no prompt is sent before {pause.until:%H:%M} UTC",
             QUOTA_REMEDY,
-            retry_not_before=spent_plan_reset(balance, now) or pause.until,
+            retry_not_before=(_coming_reset(balance, now) if balance and balance.is_exhausted else None) or pause.until,
         )
 
     def _check_room(self, balance: Balance, now: datetime) -> None:
@@ -82,16 +84,14 @@ class Limits:
 
 def in_light_of_balance(error: KiroError, balance: Balance | None, now: datetime) -> KiroError:
     """Kiro has called a spent plan "throttled", and only the balance tells the two apart."""
-    is_spent = balance is not None and balance.room == 0 and not balance.can_overspend
-    if error.code is ErrorCode.QUOTA_EXHAUSTED or (error.code is ErrorCode.THROTTLED and is_spent):
-        cause = f"{error.cause} {balance}" if balance else error.cause
-        retry = spent_plan_reset(balance, now) or now + COOL_DOWN
-        return KiroError(ErrorCode.QUOTA_EXHAUSTED, cause, QUOTA_REMEDY, retry_not_before=retry)
-    return error
-
-
-def spent_plan_reset(balance: Balance | None, now: datetime) -> datetime | None:
-    return _coming_reset(balance, now) if balance and balance.room == 0 else None
+    is_exhausted = balance is not None and balance.is_exhausted
+    if error.code is not ErrorCode.QUOTA_EXHAUSTED and not (error.code is ErrorCode.THROTTLED and is_exhausted):
+        return error
+    # An account in overage can also meet an hourly or daily limit, which passes by itself.
+    lasts_the_month = is_exhausted or (balance and balance.room == 0 and _MONTH_LONG_LIMIT.search(error.cause))
+    retry = (_coming_reset(balance, now) if lasts_the_month else None) or now + COOL_DOWN
+    cause = f"{error.cause} {balance}" if balance else error.cause
+    return KiroError(ErrorCode.QUOTA_EXHAUSTED, cause, QUOTA_REMEDY, retry_not_before=retry)
 
 
 def _coming_reset(balance: Balance | None, now: datetime) -> datetime | None:
