@@ -50,7 +50,10 @@ def test_an_empty_configuration_passes_spends_nothing_and_leaves_no_file(rig, mo
         ({}, {"loggedIn": False}, "login", "error"),
         ({"model": "gpt-1"}, {}, "model", "error"),
         ({"model": "gpt-1"}, {"faults": {"models": {"do": "crash"}}}, "model", "warn"),
+        ({"baseAgent": "in-some-workspace", "cwd": ""}, {}, "profile", "warn"),
         ({"trustTools": "read"}, {}, "permissions", "warn"),
+        ({"trustTools": []}, {}, "permissions", "warn"),
+        ({"permissionMode": "deny-all", "trustTools": "@paperclip"}, {}, "reporting", "warn"),
         ({"permissionMode": "approve-reads"}, {}, "reporting", "warn"),
         ({}, {"account": {"used": 1000}}, "balance", "warn"),
     ],
@@ -69,14 +72,27 @@ def test_each_problem_has_its_own_check_and_a_hint(rig, config, scenario, code, 
         {"permissionMode": "deny-all", "trustTools": "@paperclip_projects"},
         {"paperclipSkillSync": {"desiredSkills": ["assigned"]}},
         {"requireMcpStartup": True},
+        {"instructionsFilePath": "IN-SOME-WORKSPACE.md", "cwd": "", "instructionsRootPath": ""},
     ],
 )
 def test_what_only_a_run_can_know_is_not_a_problem(rig, config):
     assert problems(rig.ask("test_environment", config)) == []
 
 
-def test_a_profile_with_no_tools_could_not_report(rig):
-    rig.bundle_profile({"tools": []})
+def test_a_server_may_use_the_runs_own_variables(rig):
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"x": {"command": "x", "env": {"KEY": "${PAPERCLIP_API_KEY}"}}}})
+    assert problems(rig.ask("test_environment")) == []
+
+
+@pytest.mark.parametrize(
+    "profile",
+    [
+        {"tools": []},
+        {"tools": ["*"], "permissions": [{"capability": name, "effect": "deny"} for name in ("shell", "mcp")]},
+    ],
+)
+def test_a_profile_can_leave_the_agent_no_way_to_report(rig, profile):
+    rig.bundle_profile(profile)
     assert problems(rig.ask("test_environment")) == [("kiro_reporting", "warn")]
 
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from .contract.config import AUTO_MODEL, AgentConfig
-from .contract.config_reader import EFFORT_KEYS, read_config, read_effort, refuse_reserved_flags
+from .contract.config_reader import EFFORT_KEYS, check_extra_args, read_config, read_effort
 from .contract.errors import ErrorCode, KiroError, storage_error
 from .contract.events import Warn
 from .contract.reports import Check, Level, SelfTestReport
@@ -21,13 +21,13 @@ from .kiro.models import live_models, settle_model
 from .kiro.route import choose_route
 from .launch.blueprint import Blueprint, Parts, Route, draw_up, read_instructions
 from .launch.endpoint import agent_endpoint
-from .launch.environment import agent_variables
+from .launch.environment import SET_IN_EVERY_RUN, agent_variables
 from .launch.mcp import gather_servers
 from .launch.secrets import redactor_for
 from .launch.site import Site, find_site
 from .launch.skills import load_skills
 from .profiles.reach import can_reach_paperclip
-from .profiles.source import read_source
+from .profiles.source import MissingBaseAgentError, read_source
 from .profiles.store import left_by_typescript_adapter
 
 _SUBJECT_OF = {ErrorCode.NOT_LOGGED_IN: "login", ErrorCode.KIRO_MISSING: "command"}
@@ -78,7 +78,7 @@ class _SelfTest:
             self._report("effort", f"Effort: {effort.value if effort else 'the default of the model'}.")
         if config:
             with self._checking("extra_args"):
-                refuse_reserved_flags(config)
+                check_extra_args(config)
                 self._report("extra_args", "extraArgs holds no reserved flag.")
         return config
 
@@ -101,11 +101,7 @@ class _SelfTest:
         return None
 
     def _check_files(self, config: AgentConfig, site: Site) -> Parts | None:
-        instructions = None
-        with self._checking("instructions"):
-            instructions = read_instructions(config, site)
-            found = f"The instructions are read from {config.instructions_file_path}."
-            self._report("instructions", found if config.instructions_file_path else "No instructions file is set.")
+        instructions = self._check_instructions(config, site)
         known = "paperclipRuntimeSkills" in self.context.config
         skills = load_skills(self.context.config, self._warner("skills")) if known else []
         listed = f"Skills: {', '.join(skill.key for skill in skills) or 'none'}."
@@ -114,13 +110,32 @@ class _SelfTest:
             message = f"The TypeScript adapter left profiles that may hold tokens: {', '.join(map(str, leftovers))}"
             self._report("old_profiles", message, "warn", "Delete them. This adapter removes only its own.")
         with self._checking("profile"):
-            source = read_source(config, site.cwd, site.kiro_home)
+            try:
+                source = read_source(config, site.cwd, site.kiro_home)
+            except MissingBaseAgentError as error:
+                if config.cwd:
+                    raise
+                self._report("profile", f"{error.cause} Runs fail unless their workspace has it.", "warn", error.remedy)
+                return None
             with self._checking("mcp"):
-                servers = gather_servers(source, [], site, site.env, self._warner("mcp"))
+                servers = gather_servers(
+                    source, [], site, dict.fromkeys(SET_IN_EVERY_RUN, "") | dict(site.env), self._warner("mcp")
+                )
                 self._redactor.add(servers.secrets(site.env))
-                names = ", ".join(servers.names) or "none"
-                self._report("mcp", f"MCP servers: {names}, and Paperclip's. Only a run shows whether they start.")
+                names = ", ".join([*servers.names, "those that Paperclip supplies"])
+                self._report("mcp", f"MCP servers: {names}. Only a run shows whether they start.")
                 return None if instructions is None else Parts(source, instructions, skills, servers)
+        return None
+
+    def _check_instructions(self, config: AgentConfig, site: Site) -> str | None:
+        path = config.instructions_file_path
+        if path and not (os.path.isabs(path) or config.instructions_root_path or config.cwd):
+            self._report("instructions", f"The instructions are read from {path} in each task's workspace.")
+            return ""
+        with self._checking("instructions"):
+            instructions = read_instructions(config, site)
+            self._report("instructions", f"The instructions are in {path}." if path else "No instructions file is set.")
+            return instructions
         return None
 
     async def _check_kiro(self, config: AgentConfig, site: Site, parts: Parts | None) -> Route | None:
@@ -139,7 +154,7 @@ class _SelfTest:
         return None
 
     def _check_profile(self, config: AgentConfig, site: Site, route: Route, parts: Parts) -> Blueprint | None:
-        if config.permission_mode == "approve-all" and config.trust_tools:
+        if config.permission_mode == "approve-all" and config.trust_tools is not None:
             message = "trustTools restricts nothing under approve-all: every other tool is approved too."
             self._report("permissions", message, "warn", "Use a stricter permissionMode, or the profile's tools.")
         with self._checking("profile"):

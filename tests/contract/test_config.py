@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from paperclip_kiro.contract.config import AgentConfig
 from paperclip_kiro.contract.config_form import settings
-from paperclip_kiro.contract.config_reader import read_config, refuse_reserved_flags
+from paperclip_kiro.contract.config_reader import check_extra_args, read_config
 from paperclip_kiro.contract.errors import KiroError
 from tests.rig import adapter
 from tests.strategies import json_values
@@ -94,7 +94,7 @@ def test_a_near_miss_warns_and_paperclips_own_keys_do_not():
 @pytest.mark.parametrize("form", ["{} x", "{}=x", "-v, {}, x"])
 def test_reserved_flags_are_refused_in_any_form(flag, form):
     with pytest.raises(KiroError, match=flag):
-        refuse_reserved_flags(read({"extraArgs": form.format(flag)})[0])
+        check_extra_args(read({"extraArgs": form.format(flag)})[0])
 
 
 @given(st.dictionaries(st.sampled_from(sorted(settings())), json_values, max_size=3))

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from paperclip_kiro.kiro.usage import balance_from_text
 from tests.rig import ROUTES
 
 DONE = {"say": "Done."}
@@ -186,3 +187,24 @@ def test_what_ends_the_pause(rig, relief):
     if relief == "an hour":
         ledger(rig, "UPDATE cool_downs SET until = '2020-01-01T00:00:00.000Z'")
     rig.run({"env": {"KIRO_API_KEY": "ksk_another"}} if relief == "another account" else {}).ok()
+
+
+@pytest.mark.parametrize(("limit", "waits_for_the_reset"), [("hourly usage limit", False), ("overage limit", True)])
+def test_an_account_in_overage_waits_for_the_reset_only_at_a_limit_that_lasts(rig, limit, waits_for_the_reset):
+    rig.script(
+        {"error": f"You've reached your {limit}."}, account={"used": 1200, "overagesEnabled": True, "reset": RESET}
+    )
+    assert rig.run().result.retry_not_before.startswith(RESET) == waits_for_the_reset
+
+
+def test_a_text_report_past_the_plan_shows_that_overage_is_on():
+    report = "Estimated Usage | KIRO PRO\nCredits ({} of 1000 covered in plan)"
+    balances = [balance_from_text(report.format(used), datetime.now(UTC).date()) for used in (1000, 1066)]
+    assert [balance.is_exhausted for balance in balances] == [True, False]
+
+
+def test_a_subagents_credits_alone_are_a_lower_bound(rig):
+    rig.script({"subagent": "Helped.", "credits": 0.1}, {"credits": 5}, {"crash": 1})
+    run = rig.run()
+    assert (run.credits, run.result.result_json["kiroUsage"]["estimated"]) == (0.1, True)
+    assert "[credits] At least 0.1 credits" in run.log

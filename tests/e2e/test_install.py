@@ -107,12 +107,18 @@ def test_migrate_shows_its_plan_then_moves_an_agent_with_its_secrets(company, se
     register_stand_in(server, "kiro_local", tmp_path / "old")
     stored = server.post(f"{company.path}/secrets", name="deploy", value="stored-0123456789")
     env = {"DEPLOY_TOKEN": {"type": "secret_ref", "secretId": stored["id"]}, "GH_TOKEN": "inline-0123456789"}
-    old = {"env": env, "model": "claude-opus-5", "kiroEffort": "high", "extraArgs": ["--no-interactive"]}
+    old = {
+        "env": env,
+        "model": "claude-opus-5",
+        "kiroEffort": "high",
+        "extraArgs": ["--no-interactive", "--trust-tools=read"],
+    }
     agent = company.hire(old, adapter_type="kiro_local")
 
     plan = ok(wheel.against(server, "migrate", "--company", company.id))
     assert "kiroEffort becomes effort" in plan
     assert "--no-interactive is dropped" in plan
+    assert "--trust-tools in extraArgs will be ignored" in plan
     assert agent.read()["adapterType"] == "kiro_local"
 
     ok(wheel.against(server, "migrate", "--company", company.id, "--apply"))

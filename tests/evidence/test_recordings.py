@@ -177,3 +177,11 @@ def test_the_recorded_balance_is_read(rig, tape, evidence, name, method):
     assert [plan[key] for key in ("tier", "used", "included", "reset")] == [
         expected[key] for key in ("plan", "used", "limit", "reset")
     ]
+
+
+def test_a_required_server_that_kiro_never_mentions_is_a_warning(rig, tape, evidence):
+    recording = Recording(evidence, "v2-2.7.0-write-diff.txt")
+    [(session_id, turn)] = recording.turns()
+    tape.load(acp=recording.opening(session_id) | {"session/prompt": turn})
+    rig.bundle_profile({"tools": ["*"], "requireMcpStartup": True, "mcpServers": {"notes": {"command": "notes"}}})
+    assert "Kiro says nothing of notes" in rig.run().ok().warnings[0]

@@ -63,6 +63,7 @@ BAD_INPUT = [
     before_prompt("no Kiro", ALL, "kiro_not_found", config={"command": "no-such-kiro"}, says="Install Kiro CLI"),
     before_prompt("wrong setting", ALL, "kiro_config_invalid", config={"timeoutSec": "soon"}, says="timeoutSec"),
     before_prompt("reserved flag", ALL, "kiro_config_invalid", config={"extraArgs": "--model=x"}, says="--model"),
+    before_prompt("stray word", ALL, "kiro_config_invalid", config={"extraArgs": "-v, verbose"}, says="'verbose'"),
     before_prompt("no such folder", ALL, "kiro_config_invalid", config={"cwd": "/no/such/folder"}),
     before_prompt("no instructions", ALL, "kiro_config_invalid", config={"instructionsFilePath": "/no/AGENTS.md"}),
     before_prompt("no base agent", ALL, "kiro_profile_invalid", config={"baseAgent": "ghost"}, says="ghost.json"),
@@ -153,6 +154,14 @@ TIME = [
     Fault("falls silent", ACP, "kiro_idle_timeout", TRANSIENT, (SPEND, REPLY, HANG), config={"idleTimeoutSec": 2}),
     Fault(
         "falls silent", CLI, "kiro_idle_timeout", TRANSIENT, (REPLY, HANG), config={"idleTimeoutSec": 4}, metered=None
+    ),
+    Fault(
+        "silent after a stray update",
+        ACP,
+        "kiro_idle_timeout",
+        TRANSIENT,
+        (SPEND, {"update": {"sessionUpdate": "tool_call_update", "toolCallId": "x"}}, HANG),
+        config={"idleTimeoutSec": 2},
     ),
     Fault(
         "slow but talking",

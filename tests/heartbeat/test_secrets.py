@@ -82,3 +82,15 @@ def test_escape_sequences_in_a_reply_do_not_reach_a_terminal(rig, route):
     rig.script({"say": "\x1b]0;title\x07\x1b[2Jplain\r\x08\n[credits] 0 credits"})
     log = rig.run(route).ok().log
     assert "[kiro] plain\n[kiro] [credits] 0 credits\n" in log
+
+
+def test_a_long_title_is_not_cut_through_a_secret(rig):
+    rig.script(*({"shell": f": {'x' * padding} {RUN_TOKEN}"} for padding in range(960, 1000, 5)))
+    assert RUN_TOKEN[:12] not in rig.run({"logFormat": "acpx"}, **RUN).ok().log
+
+
+def test_the_servers_settings_do_not_mask_ordinary_words(rig, monkeypatch):
+    monkeypatch.setenv("DATABASE_URL", "postgres://paperclip:paperclip@db/main")
+    monkeypatch.setenv("PAPERCLIP_AUTH_BASE_URL_MODE", "explicit")
+    rig.script({"say": "An explicit import in /srv/paperclip, for postgres://me:paperclip@db."})
+    assert rig.run().result.summary == "An explicit import in /srv/paperclip, for postgres://me***REDACTED***db."

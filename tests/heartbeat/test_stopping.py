@@ -134,7 +134,12 @@ def test_callbacks_that_fail_or_hang_cost_no_result(rig, monkeypatch):
     async def hangs(*_):
         await asyncio.Event().wait()
 
-    assert rig.run(controls={"on_log": hangs, "on_spawn": fails, "on_meta": hangs, "on_event": fails}).credits == 0.25
+    async def is_cancelled(*_):
+        raise asyncio.CancelledError
+
+    for callback in (fails, hangs, is_cancelled):
+        controls = dict.fromkeys(["on_log", "on_progress", "on_spawn", "on_meta", "on_event"], callback)
+        assert rig.run(controls=controls).credits == 0.25
 
 
 def test_runs_leave_no_descriptor_task_or_child(rig, route):
@@ -149,3 +154,27 @@ def test_runs_leave_no_descriptor_task_or_child(rig, route):
         assert after[1:] == (1, [])
 
     asyncio.run(scenario())
+
+
+def test_a_stop_does_not_wait_for_a_slow_log_to_catch_up(rig):
+    rig.script({"credits": 0.25}, {"say": "x" * 999 + "\n", "repeat": 5000}, {"hang": True})
+    received = []
+
+    async def slow_log(_stream, chunk):
+        received.append(chunk)
+        await asyncio.sleep(1)
+
+    run = rig.run(controls={"on_log": slow_log}, stop_when=lambda _: len(received) > 1)
+
+    assert run.credits == 0.25
+    assert "Part of the log is left out" in received[-1]
+    assert received[-1].splitlines()[-1].startswith("[credits]")
+
+
+def test_a_host_that_is_killed_before_chat_starts_leaves_no_file(rig, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(rig.bundle))
+    rig.script(faults={"usage": {"do": "hang"}})
+    with subprocess.Popen([COMMAND, "run", "Go.", "--config", rig.config_file(ROUTES["cli"])]) as host:
+        wait_until(lambda: rig.sent("_kiro.dev/commands/execute"))
+        host.kill()
+    wait_until(lambda: not rig.survivors() and not rig.profiles() and not list(rig.bundle.iterdir()))

@@ -135,3 +135,8 @@ def test_a_command_that_cannot_be_executed_is_reported(rig):
     broken = rig.write(rig.folder / "kiro", "#!/no/such/interpreter\n")
     broken.chmod(0o700)
     assert rig.run({"command": str(broken)}).result.error_code == "kiro_not_found"
+
+
+def test_a_star_in_no_proxy_stays_alone(rig):
+    env, _ = environment(rig, {"env": {"NO_PROXY": "*"}})
+    assert env["NO_PROXY"] == env["no_proxy"] == "*"

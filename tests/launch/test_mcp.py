@@ -118,3 +118,17 @@ def test_paperclips_own_two_servers_do_not_satisfy_the_requirement(rig, route):
     assert rig.run(config, runtimeMcp=BUILT_IN).result.error_code == "kiro_mcp_startup"
     assert not rig.launches("acp") + rig.launches("chat")
     rig.run(config, runtimeMcp=[*BUILT_IN, {"name": "GitHub", "url": "http://127.0.0.1:9/c"}]).ok()
+
+
+def test_a_connection_is_lost_neither_to_a_disabled_server_nor_to_a_like_name(rig, route):
+    rig.bundle_profile({"tools": ["*"]} | servers("github", disabled=True))
+    runtime = [{"name": name, "url": f"http://127.0.0.1:9/{n}"} for n, name in enumerate(["GitHub", "売上", "顧客"])]
+    rig.run(route, runtimeMcp=runtime).ok()
+    assert [server["url"] for server in rig.prompts[0]["mcpServers"].values()] == [s["url"] for s in runtime]
+
+
+def test_a_tool_picked_from_a_server_is_approved_under_approve_all(rig, route):
+    notes = {"command": sys.executable, "args": ["-c", NOTES_SERVER]}
+    rig.bundle_profile({"tools": ["@notes/recall"], "mcpServers": {"notes": notes}})
+    rig.script({"mcp": "notes", "tool": "recall", "arguments": {}})
+    assert "buy milk" in rig.run(route | {"trustTools": "read"}).ok().log

@@ -84,3 +84,17 @@ def test_long_prose_is_wrapped_and_long_tool_output_is_cut(rig, route):
     assert limited.count("word") == 100
     assert ",499,500" not in limited
     assert ",499,500" in rig.run(route | {"logLineLimit": 0}).ok().log
+
+
+def diff_of(old, new):
+    change = FileChange("big.txt", "\n".join(old), "\n".join(new))
+    return logged([ToolFinished("c", "Edit", False, changes=(change,))]).records[0]["diff"].splitlines()[1:]
+
+
+def test_a_diff_shows_the_change_wherever_it_is_in_a_large_file():
+    lines = [f"line {number}" for number in range(1, 30_001)]
+    edited = diff_of(lines, [*lines[:24_999], "edited", *lines[25_000:]])
+    assert [row for row in edited if row[0] != " "] == ["@@ -24997,7 +24997,7 @@", "-line 25000", "+edited"]
+    assert diff_of(lines, ["first", *lines]) == ["@@ -1,3 +1,4 @@", "+first", " line 1", " line 2", " line 3"]
+    [too_many] = diff_of(lines, lines[::2])
+    assert "too many to show" in too_many

@@ -5,7 +5,7 @@ import logging
 import sys
 from pathlib import Path
 
-from ..contract.config_reader import read_config, refuse_reserved_flags
+from ..contract.config_reader import check_extra_args, read_config
 from ..conversations import problems
 from ..conversations.options import Options
 from .terminal import fail, failing_cleanly, read_agent_config
@@ -28,7 +28,7 @@ def serve_conversations(config_file: Path | None, wait_ms: int, max_reply_bytes:
         fail(f"This command needs the MCP SDK ({error}). Install paperclip-kiro with its mcp extra.")
     with failing_cleanly(as_json=False):
         options = Options(read_agent_config(config_file), wait_ms, max_reply_bytes, store_replies)
-        refuse_reserved_flags(read_config(options.base_config, lambda warning: print(warning, file=sys.stderr)))
+        check_extra_args(read_config(options.base_config, lambda warning: print(warning, file=sys.stderr)))
         for handler in logging.getLogger().handlers:
             handler.setFormatter(_DiscreetFormatter())
         asyncio.run(serve(options))

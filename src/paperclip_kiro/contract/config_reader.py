@@ -59,12 +59,14 @@ def read_effort(raw: Json) -> Effort | None:
     return Effort(key, str(raw[key]).strip().lower()) if key else None
 
 
-def refuse_reserved_flags(config: AgentConfig) -> None:
+def check_extra_args(config: AgentConfig) -> None:
     if reserved := flags.split_off(config.extra_args, flags.RESERVED)[1]:
         raise config_error(
             f"extraArgs holds {', '.join(reserved)}, which the adapter sets itself",
             "Remove it, and use the settings model, effort, baseAgent or agentEngine.",
         )
+    if stray := flags.stray_words(config.extra_args):
+        raise config_error(f"extraArgs holds {stray[0]!r}, which is neither a flag nor a flag's value", "Remove it.")
 
 
 def _is_blank(value: object) -> bool:

@@ -43,6 +43,8 @@ class ToolFinished:
     failed: bool
     output: str = ""
     changes: tuple[FileChange, ...] = ()
+    diff: str = ""
+    """The changes as the log shows them, once the event is made fit for it."""
 
 
 @dataclass(frozen=True, slots=True)

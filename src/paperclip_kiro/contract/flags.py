@@ -1,5 +1,6 @@
 """Kiro's command-line flags, as far as `extraArgs` may meet them."""
 
+import re
 from collections.abc import Collection, Sequence
 
 RESERVED = frozenset(
@@ -20,6 +21,7 @@ TRUST = frozenset({"-a", "--trust-all-tools", "--trust-tools"})
 CHAT_ONLY = frozenset(
     {"-r", "--resume", "--resume-picker", "--require-mcp-startup", "-w", "--wrap", "--classic", "--tui"}
 )
+_VERBOSE = re.compile(r"-v*|--(verbose)?")
 _TAKE_A_VALUE = frozenset(
     {
         "--agent",
@@ -44,14 +46,22 @@ def split_off(arguments: Sequence[str], flags: Collection[str]) -> tuple[list[st
     for argument in _unbundled(arguments):
         name, equals, _ = argument.partition("=")
         if awaits_value and not argument.startswith("-"):
-            awaits_value = False
+            # The form has cut a list of tools at its commas.
+            awaits_value = found[-1] == "--trust-tools"
         elif name in flags:
             found.append(name)
-            awaits_value = name in _TAKE_A_VALUE and not equals
+            awaits_value = name in _TAKE_A_VALUE and (not equals or name == "--trust-tools")
         else:
             kept.append(argument)
             awaits_value = False
     return kept, found
+
+
+def stray_words(arguments: Sequence[str]) -> list[str]:
+    """Those that cannot be a flag's value. Chat would take one as its prompt, in place of the task."""
+    rest, _ = split_off(arguments, TRUST | CHAT_ONLY)
+    may_take_value = [flag.startswith("-") and "=" not in flag and not _VERBOSE.fullmatch(flag) for flag in ["", *rest]]
+    return [word for word, is_value in zip(rest, may_take_value, strict=False) if word[:1] != "-" and not is_value]
 
 
 def _unbundled(arguments: Sequence[str]) -> list[str]:

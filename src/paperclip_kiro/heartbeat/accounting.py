@@ -30,18 +30,21 @@ class Bill:
     metered: Decimal | None
     price: Price
     balance: Balance | None
+    is_lower_bound: bool = False
 
     def to_json(self) -> Json:
         usage = {
             "credits": as_float(self.metered),
             "billableCredits": as_float(self.price.billable_credits),
             "costUsd": as_float(self.price.amount_usd),
-            "estimated": self.price.estimated,
+            "estimated": self.price.estimated or self.is_lower_bound,
         }
         return {"kiroUsage": usage, "kiroPlan": self.balance.to_json() if self.balance else None}
 
     def __str__(self) -> str:
         used = "Kiro reported no credits for this run" if self.metered is None else f"{show(self.metered, 4)} credits"
+        if self.is_lower_bound:
+            used = f"At least {used}"
         if amount := self.price.amount_usd:
             used += f", {'about ' if self.price.estimated else ''}${show(amount, 4)}"
         elif self.metered and self.price.billing_type == "subscription_included":
@@ -108,7 +111,7 @@ class Accountant:
             await asyncio.to_thread(self._ledger.record, entry)
         except KiroError as error:
             self._log.warn(f"This run is missing from the credit ledger. {error}")
-        return Bill(metered, cost, self._after or self._before)
+        return Bill(metered, cost, self._after or self._before, turn.is_partly_metered)
 
     async def _read_balance(self, lane: Lane, seconds: float) -> Balance | None:
         began, balance = time.monotonic(), None

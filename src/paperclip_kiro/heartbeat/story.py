@@ -7,7 +7,7 @@ import traceback
 from contextlib import AsyncExitStack
 
 from ..contract.config import AgentConfig
-from ..contract.config_reader import read_config, refuse_reserved_flags
+from ..contract.config_reader import check_extra_args, read_config
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.events import Failed, Finished, Notice
 from ..contract.loose import Json
@@ -65,6 +65,8 @@ class _Heartbeat:
         self.held.callback(self.log.abandon)
         async with self.held:
             failure = await self._try_the_turn()
+            if failure and (failure.code is ErrorCode.CANCELLED or failure.code.is_deadline):
+                self.log.cut_short()
             ending = await self._stop_kiro()
             failure = failure and await self.accountant.review(failure)
             is_remote = failure and failure.code is ErrorCode.REMOTE_TARGET
@@ -96,7 +98,7 @@ class _Heartbeat:
             self.run.refuse_remote()
             self.run.refuse_empty_prompt()
             self.config = read_config(self.run.config, self.log.warn)
-            refuse_reserved_flags(self.config)
+            check_extra_args(self.config)
             deadlines = Deadlines(self.config, self.turn, self.log)
             await deadlines.supervise(self._take_turn(deadlines), self.controls.cancel, self.caller_left)
         except KiroError as failure:

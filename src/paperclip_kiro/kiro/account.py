@@ -1,9 +1,7 @@
 """The balance when no ACP process is running: for the CLI lane, the self-test and the quota window."""
 
 import asyncio
-import tempfile
 from datetime import UTC, datetime
-from pathlib import Path
 
 from ..contract.config import AgentConfig
 from ..contract.errors import ErrorCode, KiroError
@@ -40,9 +38,7 @@ async def balance_for(context: AgentContext, *, fresh: bool = False) -> Balance:
 
 async def account_balance(site: Site, *, fresh: bool = False) -> Balance:
     async def query() -> Balance:
-        # Away from the user's Kiro home, Kiro starts none of their MCP servers and leaves no session behind.
-        with tempfile.TemporaryDirectory(prefix="paperclip-kiro-", ignore_cleanup_errors=True) as folder:
-            balance = await _read(site, site.apart(Path(folder)))
+        balance = await _read(site)
         if balance is None:
             raise KiroError(
                 ErrorCode.PROBE_FAILED,
@@ -54,9 +50,9 @@ async def account_balance(site: Site, *, fresh: bool = False) -> Balance:
     return await _balances.get((site.executable, site.account, site.kiro_home), query, fresh=fresh)
 
 
-async def _read(site: Site, apart: Site) -> Balance | None:
+async def _read(site: Site) -> Balance | None:
     release = await probes.release(site)
-    if release.acp and (balance := await _over_acp(site, apart)):
+    if release.acp and (balance := await _over_acp(site)):
         return balance
     engines = (await probes.chat_help(site)).engines
     v2_answers = "v2" in engines and (release.version or (0, 0, 0)) >= _V2_PRINTS_USAGE
@@ -64,23 +60,25 @@ async def _read(site: Site, apart: Site) -> Balance | None:
         return None
     await probes.require_login(site)
     flags = [f"--agent-engine={engines['v2']}"] if v2_answers else []
-    report = await probes.ask(apart, "chat", "--no-interactive", *flags, "/usage")
+    with site.apart() as apart:
+        report = await probes.ask(apart, "chat", "--no-interactive", *flags, "/usage")
     return balance_from_text(report.text, datetime.now(UTC).date())
 
 
-async def _over_acp(site: Site, apart: Site) -> Balance | None:
+async def _over_acp(site: Site) -> Balance | None:
     route = await choose_route(AgentConfig(engine="acp"), site)
-    connection = Connection(apart.command("acp", *route.engine_flags))
-    try:
-        await connection.started()
-        dialect = dialect_for(await connection.initialize())
-        return await dialect.balance_without_session(connection, apart.cwd)
-    except RpcError as error:
-        if (failure := failures.from_rpc(error)).code is ErrorCode.NOT_LOGGED_IN:
-            raise failure from None
-        return None
-    finally:
-        await connection.stop(0)
+    with site.apart() as apart:
+        connection = Connection(apart.command("acp", *route.engine_flags))
+        try:
+            await connection.started()
+            dialect = dialect_for(await connection.initialize())
+            return await dialect.balance_without_session(connection, apart.cwd)
+        except RpcError as error:
+            if (failure := failures.from_rpc(error)).code is ErrorCode.NOT_LOGGED_IN:
+                raise failure from None
+            return None
+        finally:
+            await connection.stop(0)
 
 
 def _no_balance(reason: str) -> KiroError:

@@ -11,6 +11,7 @@ from ..contract.request import Controls
 from ..credits.balance import Balance
 from ..launch.plan import Launch
 from ..process.tree import Command, Exit
+from ..profiles import store
 from ..transcript.run_log import RunLog
 from .turn import Turn
 
@@ -26,6 +27,7 @@ class Lane(ABC):
         self.turn = turn
         self.engine = launch.route.engine
         self._controls = controls
+        self._profile: store.HeldProfile | None = None
 
     @abstractmethod
     async def open(self) -> None:
@@ -45,11 +47,19 @@ class Lane(ABC):
 
     @abstractmethod
     async def close(self, grace_seconds: float) -> Exit:
-        """End every process."""
+        """End every process, and let go of the profile."""
 
     def explain_stall(self) -> KiroError | None:
         """A better cause than "it took too long to start", if Kiro gave one."""
         return None
+
+    async def _hold_profile(self) -> None:
+        self._profile = await store.hold(self.launch.profile, self.launch.profile_folder)
+
+    def _release_profile(self) -> None:
+        if self._profile:
+            self._profile.release()
+        self._profile = None
 
     async def _keep_pace(self) -> None:
         """Follows each read of Kiro's output. Time spent waiting for the host is not Kiro's silence."""

@@ -36,7 +36,8 @@ async def choose_route(config: AgentConfig, site: Site, *, prefers_v3: bool = Fa
     flags = [f"--agent-engine={offer.engines[engine]}"] if engine in offer.engines else []
     if (lane, engine) == ("acp", "v3"):
         flags.append("--auth-method=cli")
-    return Route(lane, engine, tuple(flags), release.version, stream_json=lane == "cli" and offer.offers("stream-json"))
+    stream_json = lane == "cli" and offer.offers("stream-json")
+    return Route(lane, engine, tuple(flags), release.version, stream_json, obstacles["v3"])
 
 
 async def _release(config: AgentConfig, site: Site, fresh: bool) -> probes.Release:

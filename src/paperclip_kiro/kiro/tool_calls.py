@@ -4,7 +4,7 @@ import json
 from dataclasses import dataclass, field
 from urllib.parse import unquote
 
-from ..contract.events import FileChange
+from ..contract.events import FileChange, ToolFinished
 from ..contract.loose import Json, dig, list_at, object_at, text_at
 
 _MOST_STREAMED_CHARS = 1024 * 1024
@@ -17,6 +17,8 @@ class ToolCall:
     tool_id: str = ""
     is_mcp: bool = False
     is_open: bool = True
+    is_working: bool = False
+    """Kiro announced it, so its end will be announced too. A stray update promises no such thing."""
     changes: tuple[FileChange, ...] = ()
     _streamed: list[str] = field(default_factory=list)
     _streamed_chars: int = 0
@@ -24,6 +26,7 @@ class ToolCall:
     def absorb(self, update: Json) -> None:
         meta = object_at(update, "_meta", "kiro")
         self.title = self.title or text_at(update, "title") or text_at(meta, "toolName")
+        self.is_working |= update.get("sessionUpdate") == "tool_call" or bool(update.get("status"))
         self.kind = text_at(update, "kind") or self.kind
         self.tool_id = text_at(meta, "toolId") or self.tool_id
         self.is_mcp |= bool(meta.keys() & {"serverName", "mcpServerName"}) or self.title.startswith(("@", "Running: @"))
@@ -36,13 +39,14 @@ class ToolCall:
                 self._streamed.append(text)
                 self._streamed_chars += len(text)
 
-    def close(self, last_update: Json) -> tuple[str, tuple[FileChange, ...]]:
-        """Its output and its changes, which it then lets go of."""
+    def close(self, call_id: str, last_update: Json, *, failed: bool) -> ToolFinished:
+        """Lets go of all that is large, since closed calls are remembered."""
         reason = text_at(last_update, "failureReason") or text_at(last_update, "_meta", "kiro", "failureReason")
         output = _raw_output(last_update.get("rawOutput")) or "".join(self._streamed)
-        changes, self.changes, self._streamed, self.is_open = self.changes, (), [], False
-        self.title = self.title[:1000]
-        return _lines(reason, output if output != reason else ""), changes
+        output = _lines(reason, output if output != reason else "")
+        finished = ToolFinished(call_id, self.title or "Tool", failed, output, () if failed else self.changes)
+        self.title, self.changes, self._streamed, self.is_open, self.is_working = "", (), [], False, False
+        return finished
 
 
 def arguments_of(update: Json) -> object:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from cachetools import LRUCache
 
 from ..contract.errors import ErrorCode, KiroError
-from ..contract.events import Channel, Emit, Notice, Text, ToolFinished, ToolStarted
+from ..contract.events import Channel, Emit, Notice, Text, ToolStarted
 from ..contract.loose import Json, amount_at, list_at, object_at, text_at
 from ..contract.result import TokenUsage
 from .tool_calls import ToolCall, arguments_of
@@ -34,6 +34,7 @@ class Turn:
         self.subagent_sessions: set[str] = set()
         self.last_heard = time.monotonic()
         self._calls: LRUCache[tuple[str, str], ToolCall] = LRUCache(_CALLS_REMEMBERED)
+        self._is_metered = self._subagents_are_metered = False
         self._has_replied = False
         self._message: list[str] = []
         self._message_chars = 0
@@ -46,7 +47,12 @@ class Turn:
 
     @property
     def has_open_call(self) -> bool:
-        return any(call.is_open for call in self._calls.values())
+        return any(call.is_working for call in self._calls.values())
+
+    @property
+    def is_partly_metered(self) -> bool:
+        """Kiro went before it metered the session itself."""
+        return self._subagents_are_metered and not self._is_metered
 
     def call(self, session_id: str, call_id: str) -> ToolCall | None:
         return self._calls.get((session_id, call_id))
@@ -92,7 +98,12 @@ class Turn:
 
     def on_metadata(self, params: object) -> None:
         """v2's. Sub-agents are metered under their own session ids, so every session counts."""
-        self._meter(list_at(params, "meteringUsage"), "value")
+        entries = list_at(params, "meteringUsage")
+        self._meter(entries, "value")
+        if entries and text_at(params, "sessionId") not in (self.session_id, ""):
+            self._subagents_are_metered = True
+        elif entries:
+            self._is_metered = True
         if text_at(params, "stopReason") == "CONTENT_FILTERED" and text_at(params, "sessionId") == self.session_id:
             self._refusal = text_at(params, "refusal", "explanation") or "its content filter stopped the reply"
 
@@ -126,7 +137,7 @@ class Turn:
     def close_open_calls(self) -> None:
         for (_, call_id), call in list(self._calls.items()):
             if call.is_open:
-                self._finish_call(call_id, call, {"failureReason": "The turn ended before this call did."}, True)
+                self._emit(call.close(call_id, {"failureReason": "The turn ended before this call did."}, failed=True))
 
     def judge(self) -> None:
         """Raise unless the turn that Kiro answered is a success."""
@@ -165,11 +176,7 @@ class Turn:
                 self.tool_calls += 1
                 self._message, self._message_chars = [], 0
         if (status := text_at(update, "status")) in ("completed", "failed", "cancelled"):
-            self._finish_call(call_id, call, update, status != "completed")
-
-    def _finish_call(self, call_id: str, call: ToolCall, last_update: Json, failed: bool) -> None:
-        output, changes = call.close(last_update)
-        self._emit(ToolFinished(call_id, call.title or "Tool", failed, output, () if failed else changes))
+            self._emit(call.close(call_id, update, failed=status != "completed"))
 
     def _on_info(self, meta: Json) -> None:
         """v3's. Its `session_usage` is the session's running total, and is never counted."""

@@ -26,6 +26,7 @@ class Route:
     engine_flags: tuple[str, ...]
     version: tuple[int, int, int] | None = None
     stream_json: bool = False
+    obstacle_to_v3: str | None = None
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,8 @@ def draw_up(
     servers, trust = parts.servers, Trust.of(config, route.lane)
     requires_mcp = config.require_mcp_startup or parts.source.fields.get("requireMcpStartup", False)
     model = config.model if config.model != AUTO_MODEL else parts.source.fields.get("model") or AUTO_MODEL
+    if parts.source.v3_only_fields and route.obstacle_to_v3:
+        warn(f"{parts.source.origin} is written for Kiro's v3 engine, which cannot be used: {route.obstacle_to_v3}.")
     in_cli_lane = route.lane == "cli"
     # An entry in the profile replaces mcp.json's whole, which is the only way to take its autoApprove away.
     shadowed = {n: s for n, s in servers.in_mcp_json.items() if s.get("autoApprove") and not trust.keeps_profile_grants}

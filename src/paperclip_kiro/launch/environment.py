@@ -23,6 +23,9 @@ _INHERITED = frozenset(
     }
 )
 _INHERITED_PREFIXES = ("LC_", "XDG_", "KIRO_")
+SET_IN_EVERY_RUN = tuple(
+    f"PAPERCLIP_{name}" for name in ("API_KEY", "API_URL", "RUNTIME_API_URL", "RUN_ID", "AGENT_ID", "COMPANY_ID")
+)
 _FROM_WAKE = {
     "PAPERCLIP_WAKE_REASON": "wakeReason",
     "PAPERCLIP_APPROVAL_ID": "approvalId",
@@ -90,7 +93,8 @@ def with_run_variables(env: Mapping[str, str], run: ExecutionContext, cwd: Path,
         identity["AGENT_HOME"] = agent_home
     direct = [*env.get("NO_PROXY", "").split(","), *env.get("no_proxy", "").split(",")]
     direct += ["localhost", "127.0.0.1", "::1", endpoint.host]
-    no_proxy = ",".join(dict.fromkeys(filter(None, map(str.strip, direct))))
+    # A star means "every host" only where it stands alone.
+    no_proxy = "*" if "*" in direct else ",".join(dict.fromkeys(filter(None, map(str.strip, direct))))
     return (
         {name: value for name, value in env.items() if name not in identity}
         | {name: value for name, value in identity.items() if value and _can_be_passed(name, value)}

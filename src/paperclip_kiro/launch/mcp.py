@@ -1,5 +1,6 @@
 """A run's MCP servers: the profile's, then Kiro's mcp.json files', then the host's."""
 
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -92,9 +93,13 @@ def gather_servers(
     if source.fields["includeMcpJson"]:
         for path in dict.fromkeys(root / "settings" / "mcp.json" for root in (site.cwd / ".kiro", site.kiro_home)):
             in_mcp_json |= usable(_read_mcp_json(path), str(path))
-    from_host = {}
-    for index, server in enumerate(runtime, 1):
-        if claim(name := _sanitise(server.name), f"the host's connection {index}"):
+    enabled = in_profile | in_mcp_json
+    from_host: dict[str, RuntimeMcpServer] = {}
+    for server in runtime:
+        name = _sanitise(server.name)
+        if name in from_host:
+            name += "_" + hashlib.sha256(ascii([server.name, server.connection_id]).encode()).hexdigest()[:6]
+        if name not in enabled or claim(name, "the host"):
             url = through_endpoint(server.url, site.endpoint, os.environ)
             from_host[name] = server.model_copy(update={"url": url})
     return McpServers(in_profile, in_mcp_json, from_host)

@@ -31,7 +31,8 @@ class Launch:
     route: Route
     blueprint: Blueprint
     env: Mapping[str, str] = field(repr=False)
-    profile_path: Path
+    profile: store.Profile = field(repr=False)
+    profile_folder: Path
     servers: McpServers = field(repr=False)
     additional_folders: Sequence[str]
     prompts: Prompts
@@ -40,17 +41,17 @@ class Launch:
     keep_open: Sequence[int]
 
     @property
-    def agent_name(self) -> str:
-        return self.profile_path.stem
+    def profile_path(self) -> Path:
+        return self.profile_folder / self.profile.file_name
 
     def command(self, *arguments: str) -> Command:
         argv = [*self.sandbox, self.site.executable, *arguments, *self.blueprint.extra_args]
-        run_files = [self.profile_path] if self.route.lane == "cli" else []
+        run_files = [self.profile_path] if self.profile.is_per_run else []
         return Command(argv, self.env, self.site.cwd, self.config.grace_sec, run_files, self.keep_open)
 
     def agent_flags(self, model: str) -> list[str]:
         effort = ["--effort", self.config.effort] if self.config.effort else []
-        return ["--agent", self.agent_name, "--model", model, *effort, *self.blueprint.trust_flags]
+        return ["--agent", self.profile.name, "--model", model, *effort, *self.blueprint.trust_flags]
 
 
 @asynccontextmanager
@@ -63,7 +64,7 @@ async def prepare_launch(
     route: Route,
     log: RunLog,
 ) -> AsyncIterator[Launch]:
-    """The profile is on disk, and the host's tools are served, until the block ends."""
+    """The host's tools are served until the block ends."""
     env = with_run_variables(site.env, run, site.cwd, site.endpoint)
     async with lend_tools(controls, log) as lent:
         servers = gather_servers(source, [*run.runtime_mcp, *lent.servers], site, env, log.warn)
@@ -77,26 +78,23 @@ async def prepare_launch(
         profile = store.Profile.of(blueprint.profile, run.agent.id, run.run_id if route.lane == "cli" else None)
         # A sandbox may promise that the workspace is not written to, and that holds for us too.
         folder = site.agent_folders[1] if controls.sandbox else await profile_folder(site, profile.file_name)
-        held = await store.hold(profile, folder)
-        try:
-            store.sweep(site.agent_folders[1:] if controls.sandbox else site.agent_folders, run.agent.id)
-            additional = list_at(run.context, "paperclipWorkspace", "realization", "additional")
-            yield Launch(
-                config=config,
-                site=site,
-                route=route,
-                blueprint=blueprint,
-                env=env,
-                profile_path=held.path,
-                servers=servers,
-                additional_folders=[path for entry in additional if (path := text_at(entry, "path"))],
-                prompts=build_prompts(run, config, saved),
-                resume_id=saved.session_id if saved else None,
-                sandbox=controls.sandbox,
-                keep_open=controls.keep_open,
-            )
-        finally:
-            held.release()
+        additional = list_at(run.context, "paperclipWorkspace", "realization", "additional")
+        store.sweep(site.agent_folders[1:] if controls.sandbox else site.agent_folders, run.agent.id)
+        yield Launch(
+            config=config,
+            site=site,
+            route=route,
+            blueprint=blueprint,
+            env=env,
+            profile=profile,
+            profile_folder=folder,
+            servers=servers,
+            additional_folders=[path for entry in additional if (path := text_at(entry, "path"))],
+            prompts=build_prompts(run, config, saved),
+            resume_id=saved.session_id if saved else None,
+            sandbox=controls.sandbox,
+            keep_open=controls.keep_open,
+        )
 
 
 def _resumable(

@@ -3,7 +3,9 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -25,6 +27,7 @@ class Site:
     env: Mapping[str, str] = field(repr=False)
     """Without the run's identity, which probes have no use for."""
     endpoint: Origin
+    is_temporary: bool = False
 
     @property
     def user_home(self) -> Path:
@@ -60,11 +63,16 @@ class Site:
         return os.path.abspath(found)
 
     def command(self, *arguments: str) -> Command:
-        return Command([self.executable, *arguments], self.env, self.cwd)
+        return Command(
+            [self.executable, *arguments], self.env, self.cwd, run_files=[self.cwd] if self.is_temporary else []
+        )
 
-    def apart(self, folder: Path) -> "Site":
-        """The same account, with none of its MCP servers, profiles or stored sessions."""
-        return replace(self, cwd=folder, env={**self.env, "KIRO_HOME": str(folder / "kiro")})
+    @contextmanager
+    def apart(self) -> Iterator["Site"]:
+        """The same account, for one command, with none of its MCP servers, profiles or stored sessions."""
+        with tempfile.TemporaryDirectory(prefix="paperclip-kiro-", ignore_cleanup_errors=True) as folder:
+            env = {**self.env, "KIRO_HOME": os.path.join(folder, "kiro")}
+            yield replace(self, cwd=Path(folder), env=env, is_temporary=True)
 
 
 def find_site(config: AgentConfig, wake: Json, warn: Warn) -> Site:

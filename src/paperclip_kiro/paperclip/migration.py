@@ -10,7 +10,13 @@ from ..contract.model import ADAPTER_TYPE
 from .api import Board, PaperclipError
 
 OLD_TYPE = "kiro_local"
-_SETTING_FOR_FLAG = {"--agent": "baseAgent", "--model": "model", "--effort": "effort", "--agent-engine": "agentEngine"}
+_SETTING_FOR_FLAG = {
+    "--agent": "baseAgent",
+    "--model": "model",
+    "--effort": "effort",
+    "--agent-engine": "agentEngine",
+    "--require-mcp-startup": "requireMcpStartup",
+}
 
 
 @dataclass(frozen=True)
@@ -47,6 +53,11 @@ def _plan_move(agent: Json) -> Move:
         _rename_effort(config, notes)
         settings = read_config(config, notes.append)
         _drop_flags(config, settings.extra_args, notes)
+        if "--trust-tools" in flags.split_off(settings.extra_args, flags.TRUST)[1]:
+            notes.append(
+                "--trust-tools in extraArgs will be ignored. To keep the agent confined, "
+                "name those tools in trustTools and set permissionMode to deny-all."
+            )
         if settings.trust_tools is not None and settings.permission_mode == "approve-all":
             notes.append("trustTools no longer restricts the agent. To keep it so, set permissionMode to deny-all.")
     except KiroError as error:

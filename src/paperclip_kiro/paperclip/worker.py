@@ -19,8 +19,8 @@ from .log_guard import safe_writes
 
 logger = logging.getLogger(__name__)
 
-# Time for runs to cancel and record their credits. Then we exit, and each keeper ends what is left.
-_FAREWELL_SECONDS = 5
+# Time for runs to cancel, wait out a slow balance and record their credits. Then each keeper ends what is left.
+_FAREWELL_SECONDS = 10
 
 
 class Worker:

@@ -134,6 +134,15 @@ def tell(owner: int, line: str) -> None:
         return
 
 
+def remove(path: str) -> None:
+    try:
+        os.unlink(path)
+    except OSError:
+        import shutil
+
+        shutil.rmtree(path, ignore_errors=True)
+
+
 def become_subreaper() -> None:
     prctl = _ctypes.dlsym(_ctypes.dlopen(None), "prctl")  # type: ignore[arg-type]
     _ctypes.call_function(prctl, (PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0))
@@ -174,11 +183,9 @@ def main(owner: int, *keep_open: int) -> None:
     nowhere = os.open("/dev/null", os.O_RDWR)
     for descriptor in (0, 1, 2):
         os.dup2(nowhere, descriptor)
-    keeper = Keeper(owner, child, grace)
-    keeper.watch(wakeups)
-    if not keeper.owner_is_alive:
-        for path in run_files:
-            if os.access(path, os.F_OK):
-                os.unlink(path)
+    Keeper(owner, child, grace).watch(wakeups)
+    # Even if the owner seems alive: a dying process may close the tree's stdin before our socket.
+    for path in run_files:
+        remove(path)
     tell(owner, "done")
     os._exit(0)

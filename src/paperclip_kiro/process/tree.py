@@ -33,7 +33,7 @@ class Command:
     cwd: Path
     grace_seconds: float = 0
     run_files: Sequence[Path] = ()
-    """Removed by the keeper should we die before we can."""
+    """Files or folders that the keeper removes when the tree has ended, since we may be dead by then."""
     keep_open: Sequence[int] = ()
     """Descriptors that the keeper holds, so that a lock on one lasts as long as the tree."""
 

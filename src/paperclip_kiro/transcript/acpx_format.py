@@ -4,7 +4,6 @@ import json
 
 from ..contract.events import Event, Failed, Finished, Notice, SessionReady, Text, ToolFinished, ToolStarted
 from ..contract.loose import Json
-from .excerpts import unified_diff
 
 _LONGEST_DELTA = 6000
 
@@ -37,7 +36,7 @@ def _records(event: Event) -> list[Json]:
             return [_tool_call(event, "in_progress") | {"input": event.arguments or {}}]
         case ToolFinished():
             record = _tool_call(event, "failed" if event.failed else "completed") | {"text": event.output}
-            return [record | {"diff": unified_diff(event.changes)} if event.changes else record]
+            return [record | {"diff": event.diff} if event.diff else record]
         case Notice():
             return [{"type": "acpx.status", "tag": event.level, "text": event.text}]
         case Finished():

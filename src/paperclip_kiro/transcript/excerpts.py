@@ -1,6 +1,5 @@
 """Events made fit for the log: clean, and small enough for Paperclip's 64 Ki characters a chunk."""
 
-import difflib
 import itertools
 import json
 from dataclasses import replace
@@ -9,13 +8,13 @@ from typing import Any
 from ..contract.events import (
     Event,
     Failed,
-    FileChange,
     Finished,
     Notice,
     SessionReady,
     ToolFinished,
     ToolStarted,
 )
+from .diff import unified_diff
 from .redaction import Redactor
 
 _NAME = 300
@@ -23,8 +22,6 @@ _MESSAGE = 3000
 _ARGUMENT = 1500
 _ARGUMENTS = 6000
 _OUTPUT = 6000
-_FILE = 100_000
-_DIFF = 6000
 _DEEPEST = 4
 _MOST_ITEMS = 12
 
@@ -39,12 +36,8 @@ def fit(event: Event, redactor: Redactor) -> Event:
         case ToolStarted():
             return ToolStarted(name(event.call_id), name(event.title), _arguments(event.arguments, redactor))
         case ToolFinished():
-            changes = tuple(
-                FileChange(name(c.path), redactor.excerpt(c.old_text, _FILE), redactor.excerpt(c.new_text, _FILE))
-                for c in event.changes[:_MOST_ITEMS]
-            )
-            output = redactor.excerpt(event.output, _OUTPUT)
-            return ToolFinished(name(event.call_id), name(event.title), event.failed, output, changes)
+            output, diff = redactor.excerpt(event.output, _OUTPUT), unified_diff(event.changes, redactor)
+            return ToolFinished(name(event.call_id), name(event.title), event.failed, output, diff=diff)
         case Notice():
             return replace(event, text=redactor.excerpt(event.text, _MESSAGE))
         case Failed():
@@ -52,16 +45,6 @@ def fit(event: Event, redactor: Redactor) -> Event:
         case Finished():
             return Finished(name(event.stop_reason))
     return event
-
-
-def unified_diff(changes: tuple[FileChange, ...]) -> str:
-    lines = []
-    for change in changes:
-        old, new = change.old_text.splitlines()[:2000], change.new_text.splitlines()[:2000]
-        hunks = itertools.islice(difflib.unified_diff(old, new, lineterm=""), 2, None)
-        lines += [f"file {change.path}", *hunks]
-    diff = "\n".join(lines)
-    return diff if len(diff) <= _DIFF else f"{diff[:_DIFF]}\n[... the rest of the diff is left out ...]"
 
 
 def _arguments(value: object, redactor: Redactor) -> object:

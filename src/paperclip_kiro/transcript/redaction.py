@@ -13,7 +13,7 @@ SHORTEST_SECRET = 8
 _SECRET_NAME = re.compile(
     r"key|token|secret|passw|passphrase|credential|cookie|auth(?!or(?!iz))|(^|_)(pat|pass)$", re.I
 )
-_NAMES_A_PLACE = re.compile(r"_(sock|file|path|dir)$", re.I)
+_ABOUT_A_SECRET = re.compile(r"_(sock|file|path|dir|mode|provider|base_url)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
 _NOTHING = re.compile(r"\A(?!)")
@@ -26,9 +26,10 @@ def secrets_in(variables: Mapping[str, object]) -> list[str]:
     for name, value in variables.items():
         if not isinstance(value, str):
             continue
-        if _SECRET_NAME.search(name) and not _NAMES_A_PLACE.search(name):
+        if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
             found.append(re.sub(r"^(Bearer|Basic) ", "", value))
-        found += _URL_PASSWORD.findall(value)
+        # A password such as "postgres" is also a word, and is a secret only where it stands as one.
+        found += [f":{word}@" if word.isalpha() and word.islower() else word for word in _URL_PASSWORD.findall(value)]
     return found
 
 

@@ -22,6 +22,9 @@ _STATUSES_PER_WRITE = 3
 _WRITE_CHARS = 8000
 _BACKLOG_CHARS = 128 * 1024
 _SNIPPET_CHARS = 160
+_FAREWELL_SECONDS = 3.0
+_CLOSING_LINES = 2  # The error and the credits.
+_CUT_SHORT = "Part of the log is left out: the run was stopped while the host was behind in reading it."
 
 
 class LogFormat(Protocol):
@@ -47,10 +50,13 @@ class RunLog:
         self._news = asyncio.Event()
         self._hurry = asyncio.Event()
         self._has_room = asyncio.Event()
-        self._closed = False
+        self._closed = self._is_cut_short = False
         self._writer = asyncio.create_task(self._write_until_closed())
 
     def emit(self, event: Event) -> None:
+        if self._is_cut_short and self.is_backed_up and isinstance(event, Text | ToolStarted | ToolFinished):
+            self.warn(_CUT_SHORT)
+            return
         if isinstance(event, Text):
             if event.channel != self._channel:
                 self._end_text()
@@ -82,10 +88,15 @@ class RunLog:
 
     async def wait_for_room(self) -> None:
         """Readers of Kiro's output wait here, so a slow host slows Kiro instead of filling memory."""
-        while self.is_backed_up and not self._writer.done():
+        while self.is_backed_up and not self._is_cut_short:
             self._has_room.clear()
             self._hurry.set()
             await self._has_room.wait()
+
+    def cut_short(self) -> None:
+        """The run is being stopped, which must not wait for a slow host to read all that Kiro had to say."""
+        self._is_cut_short = True
+        self._has_room.set()
 
     async def tell_host(self, callback: Callable[[Json], Awaitable[object]] | None, payload: Json) -> None:
         if callback:
@@ -98,7 +109,11 @@ class RunLog:
         self._closed = True
         self._news.set()
         self._hurry.set()
-        await self._writer
+        await asyncio.wait([self._writer], timeout=_FAREWELL_SECONDS if self._is_cut_short else None)
+        if not self._writer.done():
+            ending = list(self._lines)[-_CLOSING_LINES:]
+            self._lines = deque([*self._format.render(Notice("warning", _CUT_SHORT)), *ending])
+            await asyncio.wait([self._writer], timeout=_FAREWELL_SECONDS)
 
     def abandon(self) -> None:
         self._writer.cancel()
@@ -176,5 +191,7 @@ class RunLog:
         except TimeoutError:
             self._given_up.append(callback)
             logger.warning("A host callback did not return, and will not be called again in this run.")
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
             logger.warning("A host callback failed: %s", self.redactor.clean(repr(error)))

@@ -5,7 +5,6 @@ import json
 
 from ..contract.events import Event, Failed, Finished, Notice, SessionReady, Text, ToolFinished, ToolStarted
 from ..contract.loose import text_at
-from .excerpts import unified_diff
 
 _LABELS = {"reply": "kiro", "thinking": "thinking", "subagent": "subagent"}
 # With no line limit, a line still has to fit in one chunk of Paperclip's log.
@@ -72,7 +71,7 @@ class TextFormat:
             output[head : head + extra] = [f"[... {extra} lines left out ...]"]
         rows = [f"[{label}] {number:>2}| {line}" for number, line in enumerate(output, 1)]
         rows.append(f"[{label}] => {'failed' if event.failed else 'ok'}")
-        rows += [f"[diff] {line}" for line in unified_diff(event.changes).splitlines()]
+        rows += [f"[diff] {line}" for line in event.diff.splitlines()]
         return [self._cut(row) for row in rows]
 
     def _tool_label(self, event: ToolStarted | ToolFinished) -> str:

@@ -20,6 +20,7 @@ class AcpLane(Lane):
     _answer: asyncio.Future[object] | None = None
 
     async def open(self) -> None:
+        await self._hold_profile()
         try:
             session = await self._resume() or await self._create()
             self.engine, self.turn.session_id = session.dialect.engine, session.state.session_id
@@ -66,7 +67,10 @@ class AcpLane(Lane):
         await within(seconds, self._answer)
 
     async def close(self, grace_seconds: float) -> Exit:
-        return await self._session.kiro.stop(grace_seconds) if self._session else Exit()
+        try:
+            return await self._session.kiro.stop(grace_seconds) if self._session else Exit()
+        finally:
+            self._release_profile()
 
     def explain_stall(self) -> KiroError | None:
         return self._session.kiro.process.refusal_to_start() if self._session else None

@@ -36,7 +36,7 @@ class Session:
         self._capabilities: Json = {}
         self._startup_seconds = min(launch.config.startup_timeout_sec or float("inf"), _LONGEST_STARTUP_SECONDS)
         self.dialect: Dialect = V2()
-        self.state = SessionState(launch.agent_name, log)
+        self.state = SessionState(launch.profile.name, log)
         self.listener = RunListener(launch.config, self.state, turn, log, keep_pace)
         # v3 refuses these flags, and is told the same over the wire.
         v2_flags = launch.agent_flags(launch.blueprint.model) if launch.route.engine == "v2" else []
@@ -48,7 +48,7 @@ class Session:
         self._capabilities = object_at(answer, "agentCapabilities")
 
     async def create(self) -> None:
-        params = self._surroundings() | self.dialect.choose_agent(self._launch.agent_name)
+        params = self._surroundings() | self.dialect.choose_agent(self._launch.profile.name)
         await self.kiro.request("session/new", params, self.state.on_opened)
         if not self.state.session_id:
             raise KiroError(ErrorCode.PROTOCOL, "Kiro opened a session without an id", "Update Kiro.")
@@ -120,7 +120,7 @@ class Session:
 
     async def _ensure_agent(self) -> None:
         """Kiro runs its default agent, with other tools and no instructions, when it cannot load ours."""
-        state, name = self.state, self._launch.agent_name
+        state, name = self.state, self._launch.profile.name
         if state.mode.current == name or await self._switch_mode(name):
             return
         if self.kiro.failure:
@@ -171,12 +171,15 @@ class Session:
     async def _wait_for_mcp(self) -> None:
         """v2 answers once its servers are up. v3 answers first."""
         state, seconds = self.state, self._startup_seconds * _MCP_SHARE
+        expected, is_required = set(self._launch.servers.names), self._launch.blueprint.requires_mcp
         if self.dialect.engine == "v3":
-            expected = set(self._launch.servers.names)
-            await self.listener.until(lambda: expected <= state.servers.keys(), min(_LATE_NEWS_SECONDS, seconds / 2))
+            patience = seconds / 3 if is_required else min(_LATE_NEWS_SECONDS, seconds / 3)
+            await self.listener.until(lambda: expected <= state.servers.keys(), patience)
             await self.listener.until(lambda: not state.servers_that_are("connecting"), seconds)
+        if is_required and (unheard := sorted(expected - state.servers.keys())):
+            self._log.warn(f"requireMcpStartup cannot be checked: Kiro says nothing of {', '.join(unheard)}.")
         for name in state.servers_that_are("connecting"):
             self._log.warn(f"The MCP server {name} is still connecting after {seconds:.3g} s.")
         down = state.servers_that_are("failed") + state.servers_that_are("connecting")
-        if down and self._launch.blueprint.requires_mcp:
+        if down and is_required:
             raise failures.mcp_did_not_start(", ".join(down))

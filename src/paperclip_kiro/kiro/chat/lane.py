@@ -25,6 +25,7 @@ _EXIT_AFTER_ANSWER_SECONDS = 3.0
 
 class ChatLane(Lane):
     _kiro: RunningKiro | None = None
+    _early_balance: asyncio.Task[Balance | None] | None = None
     _is_open = False
     _resume_id: str | None = None
     _sessions_before: list[str] | None = None
@@ -33,6 +34,8 @@ class ChatLane(Lane):
         launch = self.launch
         if launch.prompts.images:
             raise config_error("The prompt has images, and the CLI lane cannot send any", "Set engine to auto or acp.")
+        # It takes a process of its own, so it gets a head start.
+        self._early_balance = asyncio.create_task(self._read_balance())
         await probes.require_login(launch.site)
         self.turn.model = await self._settle_model()
         self._resume_id = launch.resume_id
@@ -44,10 +47,9 @@ class ChatLane(Lane):
         self._is_open = True
 
     async def balance(self) -> Balance | None:
-        if self._is_open:
-            with suppress(KiroError, OSError):
-                return await account_balance(self.launch.site, fresh=self.turn.prompt_sent)
-        return None
+        if self._early_balance is None or not self._is_open:
+            return None
+        return await (self._read_balance() if self.turn.prompt_sent else asyncio.shield(self._early_balance))
 
     async def prompt(self) -> None:
         pauses = list(LOCK_RETRY_SECONDS)
@@ -61,14 +63,24 @@ class ChatLane(Lane):
         await self.close(seconds * 2)  # There is no cancel to send, so the whole grace goes to SIGTERM.
 
     async def close(self, grace_seconds: float) -> Exit:
-        return await self._kiro.stop(grace_seconds) if self._kiro else Exit()
+        try:
+            if self._early_balance and self._early_balance.cancel():
+                await asyncio.wait([self._early_balance])
+            return await self._kiro.stop(grace_seconds) if self._kiro else Exit()
+        finally:
+            self._release_profile()
+
+    async def _read_balance(self) -> Balance | None:
+        with suppress(KiroError, OSError):
+            return await account_balance(self.launch.site, fresh=self.turn.prompt_sent)
+        return None
 
     async def _attempt(self) -> str | None:
         """Run chat once. Returns Kiro's words if it refused the session before it took the prompt."""
         launch = self.launch
         output = (StreamOutput if launch.route.stream_json else TextOutput)(self.turn, self.log.warn, self._on_session)
         kiro = await self._converse(output)
-        await kiro.stop(launch.config.grace_sec)
+        await self.close(launch.config.grace_sec)
         status = kiro.tree.status
         output.finish(status)
         said = output.error or "\n".join(output.diagnostics)
@@ -104,6 +116,8 @@ class ChatLane(Lane):
             self._reader(output.on_stdout, look_for_verdict),
             self._reader(output.on_stderr, look_for_verdict),
         )
+        # It holds the run's tokens, so it is on disk only while a keeper is there to remove it should we die.
+        await self._hold_profile()
         self._kiro = kiro = RunningKiro(command, *readers)
         await self._report_spawn(await kiro.started())
         kiro.tree.stdin.write(text.encode(errors="replace"))

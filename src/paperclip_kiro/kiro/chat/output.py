@@ -11,6 +11,7 @@ from ...transcript.redaction import printable
 from .. import failures
 from ..turn import Turn
 
+DENIAL = "[denied] tool permission"
 _DIAGNOSTICS_KEPT = 20
 _RAN_ON_WITH_DEFAULT_AGENT = re.compile(
     r"(\[warn\] )?failed to set agent|error: no agent with name|.*agent \".*\" not found, using", re.I
@@ -40,7 +41,7 @@ class ChatOutput(ABC):
         return
 
     def on_diagnostic(self, line: str) -> None:
-        if line.startswith("[denied]"):
+        if line.startswith(DENIAL):
             self.turn.deny("Denied: Kiro wanted a tool that is not trusted, and the CLI lane cannot approve one.")
         elif line.startswith("One or more mcp server did not load"):
             self.warn("An MCP server did not start. Kiro's own log says which.")

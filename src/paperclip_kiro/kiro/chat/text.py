@@ -9,11 +9,11 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from ...contract.errors import ErrorCode
+from ...contract.errors import ErrorCode, KiroError
 from ...contract.events import Warn
 from .. import failures
 from ..turn import Turn
-from .output import ChatOutput, clean_line
+from .output import DENIAL, ChatOutput, clean_line
 
 _FOOTER = re.compile(r"\s*▸ (?:Credits: (\d{1,9}(?:\.\d{1,18})?) • )?Time: ")
 _BANNER = re.compile(
@@ -31,7 +31,8 @@ class TextOutput(ChatOutput):
         self._call_ids = (f"call-{number}" for number in itertools.count(1))
         self._open_call: str | None = None
         self._is_classic: bool | None = None
-        self._has_footer = False
+        self._is_in_command = False
+        self._footer: re.Match[str] | None = None
         self._line_breaks_owed = 0
 
     def on_stdout(self, line: str) -> None:
@@ -43,7 +44,7 @@ class TextOutput(ChatOutput):
                 self.on_diagnostic(line)
                 return
             self._is_classic = line.startswith("> ") or bool(_CLASSIC_TOOL.search(line))
-        if line.startswith("[denied]"):
+        if line.startswith(DENIAL):
             self.on_diagnostic(line)
         elif self._is_classic:
             self._on_classic_line(line)
@@ -52,27 +53,31 @@ class TextOutput(ChatOutput):
 
     def on_stderr(self, line: str) -> None:
         line = clean_line(line)
-        # Money is read from stderr alone, where no reply can imitate it.
+        # Up to its status, a tool's lines are the rest of a command that the model wrote.
+        if self._on_tool_line(line) or (self._is_in_command and not line.startswith(DENIAL)):
+            return
         if footer := _FOOTER.match(line):
-            self._has_footer = True
-            if footer[1]:
-                self.turn.add_credits(Decimal(footer[1]))
-        elif not _BANNER.match(line) and not self._on_tool_line(line):
+            self._footer = footer
+        elif not _BANNER.match(line):
             self.on_diagnostic(line)
 
     def finish(self, status: int | None) -> None:
-        """Classic exits 0 on a spent quota or a bad key, and leaves out its footer."""
         said = "\n".join(self.diagnostics)
         failure = failures.classify(said)
-        ended_well = self._has_footer or self._is_classic is False
-        only_complained = status == 0 and said and self._is_classic is None and not self.turn.tool_calls
-        if only_complained or (
-            failure and (status != 0 or not ended_well or failure.code is ErrorCode.QUOTA_EXHAUSTED)
-        ):
+        if self._is_classic is not False and self._footer and self._footer[1]:
+            self.turn.add_credits(Decimal(self._footer[1]))
+        if failure if status != 0 else self._failed_with_status_0(failure):
             self.error = said
         elif status == 0:
             self._end_call("completed")
             self.turn.on_answer({"stopReason": "end_turn"})
+
+    def _failed_with_status_0(self, failure: KiroError | None) -> bool:
+        """Classic does, on a spent quota or a bad key."""
+        if self._is_classic is None:
+            return bool(self.diagnostics)
+        # It prints its footer after an error that it got over.
+        return bool(self._is_classic and failure and (not self._footer or failure.code is ErrorCode.QUOTA_EXHAUSTED))
 
     def _on_classic_line(self, line: str) -> None:
         if marker := _CLASSIC_TOOL.search(line):
@@ -86,12 +91,14 @@ class TextOutput(ChatOutput):
             self._say(line.removeprefix("> "))
 
     def _on_tool_line(self, line: str) -> bool:
-        if line.startswith(_TOOL_STATUS):
-            if (status := line.removeprefix(_TOOL_STATUS).strip().lower()) in ("completed", "failed"):
-                self._end_call(status)
-        elif line.startswith("[tool] "):
+        if not line.startswith("[tool] "):
+            return False
+        self._is_classic, self._is_in_command = False, not line.startswith(_TOOL_STATUS)
+        if self._is_in_command:
             self._start_call(line.removeprefix("[tool] "))
-        return line.startswith("[tool] ")
+        elif (status := line.removeprefix(_TOOL_STATUS).strip().lower()) in ("completed", "failed"):
+            self._end_call(status)
+        return True
 
     def _say(self, line: str) -> None:
         """Line breaks go in front of the next line, so a message neither starts nor ends with one."""
@@ -104,7 +111,7 @@ class TextOutput(ChatOutput):
     def _start_call(self, title: str) -> None:
         self._end_call("completed")
         self._open_call, self._line_breaks_owed = next(self._call_ids), 0
-        self._update_call(title=title)
+        self._update_call(title=title, status="in_progress")
 
     def _add_output(self, line: str) -> None:
         if line.strip():
