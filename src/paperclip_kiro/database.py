@@ -71,6 +71,7 @@ class Database:
         try:
             _use_write_ahead_log(connection)
             connection.execute("PRAGMA synchronous = FULL")
+            connection.execute("PRAGMA cache_size = -256")  # KiB. A resident worker should not grow with the file.
             self._migrate(connection)
         except BaseException:
             connection.close()

@@ -13,13 +13,14 @@ from .contract.errors import ErrorCode, KiroError, storage_error
 from .contract.events import Warn
 from .contract.reports import Check, Level, SelfTestReport
 from .contract.request import AgentContext
+from .contract.route import Route
 from .credits.ledger import Ledger
 from .files import state_dir
 from .kiro import probes
 from .kiro.account import balance_for
 from .kiro.models import live_models, settle_model
 from .kiro.route import choose_route
-from .launch.blueprint import Blueprint, Parts, Route, draw_up, read_instructions
+from .launch.blueprint import Blueprint, Parts, draw_up, read_instructions
 from .launch.endpoint import agent_endpoint
 from .launch.environment import SET_IN_EVERY_RUN, agent_variables
 from .launch.mcp import gather_servers

@@ -1,5 +1,7 @@
 """The commands and their options. Each imports its work when it is called, which keeps `--help` quick."""
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -154,6 +156,9 @@ def mcp(
 
 
 def main() -> None:
+    # Imports make many objects and no garbage. Searching them, then and at exit, slows a short command.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a terminal that is not UTF-8.
     logging.basicConfig(format="%(message)s", level=logging.WARNING, stream=sys.stderr)

@@ -2,7 +2,7 @@
 
 from ..contract.config import AgentConfig, Engine, LaneName
 from ..contract.errors import ErrorCode, KiroError
-from ..launch.blueprint import Route
+from ..contract.route import Route
 from ..launch.site import Site
 from . import probes
 

@@ -6,10 +6,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from ..contract import flags
-from ..contract.config import AUTO_MODEL, AgentConfig, Engine, LaneName
+from ..contract.config import AUTO_MODEL, AgentConfig
 from ..contract.errors import ErrorCode
 from ..contract.events import Warn
 from ..contract.loose import Json
+from ..contract.route import Route
 from ..files import read_text
 from ..profiles.compose import Additions, compose
 from ..profiles.source import Source
@@ -17,16 +18,6 @@ from ..profiles.trust import Trust
 from .mcp import McpServers
 from .site import Site
 from .skills import Skill
-
-
-@dataclass(frozen=True)
-class Route:
-    lane: LaneName
-    engine: Engine
-    engine_flags: tuple[str, ...]
-    version: tuple[int, int, int] | None = None
-    stream_json: bool = False
-    obstacle_to_v3: str | None = None
 
 
 @dataclass(frozen=True)

@@ -8,13 +8,14 @@ from pathlib import Path
 from ..contract.config import AgentConfig
 from ..contract.loose import list_at, text_at
 from ..contract.request import Controls, ExecutionContext
+from ..contract.route import Route
 from ..contract.session import SavedSession
 from ..process.tree import Command
 from ..profiles import store
 from ..profiles.source import Source
 from ..tools.lending import lend_tools
 from ..transcript.run_log import RunLog
-from .blueprint import Blueprint, Parts, Route, draw_up, read_instructions
+from .blueprint import Blueprint, Parts, draw_up, read_instructions
 from .environment import with_run_variables
 from .history import unseen_messages
 from .mcp import McpServers, gather_servers, require_a_server
