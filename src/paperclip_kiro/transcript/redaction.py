@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import takewhile
 from typing import Any
 from urllib.parse import quote
@@ -16,7 +16,6 @@ _SECRET_NAME = re.compile(
 _ABOUT_A_SECRET = re.compile(r"_(sock|file|path|dir|mode|provider|base_url)$", re.I)
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-_NOTHING = re.compile(r"\A(?!)")
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -45,7 +44,6 @@ def printable(text: str) -> str:
 class Redactor:
     def __init__(self) -> None:
         self._secrets: list[str] = []
-        self._pattern = _NOTHING
 
     def add(self, secrets: Iterable[str]) -> None:
         spellings = {
@@ -55,8 +53,6 @@ class Redactor:
             if len(secret) >= SHORTEST_SECRET
         }
         self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
-        if spellings:
-            self._pattern = re.compile("|".join(map(re.escape, self._secrets)))
 
     def clean(self, text: str) -> str:
         return self.mask(printable(text))
@@ -69,7 +65,8 @@ class Redactor:
         return self.clean(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
-        return self._pattern.sub(MASK, text)
+        edges = [0, *(edge for span in self._spans(text) for edge in span), len(text)]
+        return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
     def excerpt(self, text: str, limit: int) -> str:
         """A clean head and tail of a text of any size. A cut never leaves half a secret."""
@@ -89,8 +86,26 @@ class Redactor:
         return self._secret_across(text, len(text) - undecided)[0] if undecided else len(text)
 
     def _secret_across(self, text: str, position: int) -> tuple[int, int]:
-        spans = (found.span() for found in self._pattern.finditer(text))
-        return next((span for span in spans if span[0] < position < span[1]), (position, position))
+        return next((span for span in self._spans(text) if span[0] < position < span[1]), (position, position))
+
+    def _spans(self, text: str) -> list[tuple[int, int]]:
+        """Where secrets stand, with overlaps joined. A regular expression would stay in `re`'s cache after the run."""
+        spans: list[tuple[int, int]] = []
+        for start, end in sorted(
+            span for secret in self._secrets if secret in text for span in _find_all(secret, text)
+        ):
+            if spans and start < spans[-1][1]:
+                spans[-1] = (spans[-1][0], max(spans[-1][1], end))
+            else:
+                spans.append((start, end))
+        return spans
+
+
+def _find_all(secret: str, text: str) -> Iterator[tuple[int, int]]:
+    end = 0
+    while (start := text.find(secret, end)) >= 0:
+        end = start + len(secret)
+        yield start, end
 
 
 def _long_lines(secret: str) -> list[str]:
