@@ -37,16 +37,16 @@ def compare_heartbeats(bench):
         return f", {side.peak_mib:.0f} MiB"
 
     heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
-    resumed = ours, _, floor = bench.compare(31)
+    resumed = ours, _, floor = bench.compare(11)
     report("A resumed heartbeat", resumed, 10, "within 50 ms of the floor", ours.ms - floor.ms <= 50)
-    timings = ours, engine, _ = bench.compare(8, chunks=20_000)
+    timings = ours, engine, _ = bench.compare(5, chunks=20_000)
     is_short = ours.log_bytes * 10 <= engine.log_bytes
     report(
         "20,000 text chunks", timings, 4, "a tenth of the log", is_short, lambda s: f", {s.log_bytes / 1e3:,.0f} kB log"
     )
-    timings = ours, _, _ = bench.compare(8, chunks=200, at_once=20)
+    timings = ours, _, _ = bench.compare(7, chunks=200, at_once=20)
     report("20 heartbeats at once, 200 chunks each", timings, 2, "under 80 MiB", ours.peak_mib < 80, memory)
-    timings = ours, _, _ = bench.compare(6, tool_bytes=20_000_000)
+    timings = ours, _, _ = bench.compare(3, tool_bytes=20_000_000)
     report("One tool result of 20 MB", timings, 5, "under 200 MiB", ours.peak_mib < 200, memory)
     row("The first call", *(f"{side.first_ms:,.0f} ms" for side in resumed), "", "none", "")
 
@@ -66,7 +66,7 @@ def measure_growth(bench):
     row(
         "The worker after 100 heartbeats, then 1,000",
         ", then ".join(states),
-        "flat",
+        "flat, within 2 MiB",
         met=is_flat and not late["children"],
     )
 

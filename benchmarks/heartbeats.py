@@ -11,6 +11,7 @@ from pathlib import Path
 from paperclip_kiro.paperclip.installer import write_shim
 from tests.e2e.toolchain import provision
 
+PASSES = 3
 HERE = Path(__file__).parent
 
 
@@ -18,6 +19,11 @@ HERE = Path(__file__).parent
 class Timing:
     rounds: list
     peak_mib: float
+
+    @classmethod
+    def pooled(cls, timings):
+        resumed = [done for timing in timings for done in timing.rounds[1:]]
+        return cls([timings[0].rounds[0], *resumed], max(timing.peak_mib for timing in timings))
 
     @property
     def first_ms(self):
@@ -62,4 +68,6 @@ class Bench:
         return Timing(measured["rounds"], measured["peakMiB"])
 
     def compare(self, rounds, **work):
-        return [self.time(side, rounds, **work) for side in ("ours", "engine", "floor")]
+        """The sides take turns, so that a change in the machine's speed falls on all of them."""
+        passes = [[self.time(side, rounds, **work) for side in ("ours", "engine", "floor")] for _ in range(PASSES)]
+        return [Timing.pooled(timings) for timings in zip(*passes, strict=True)]

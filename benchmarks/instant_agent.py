@@ -6,7 +6,6 @@ BENCH_CHUNKS is the number of text chunks in a turn, and BENCH_TOOL_BYTES the si
 import json
 import os
 import sys
-import uuid
 
 BALANCE = {"planName": "KIRO PRO", "usageBreakdowns": [{"resourceType": "CREDIT", "used": 1, "limit": 1000}]}
 
@@ -36,7 +35,7 @@ def answer(method, params, agent):
         case "initialize":
             return {"protocolVersion": 1, "agentCapabilities": {"loadSession": True, "mcpCapabilities": {"http": True}}}
         case "session/new":
-            return {"sessionId": str(uuid.uuid4()), **modes}
+            return {"sessionId": os.urandom(16).hex(), **modes}
         case "session/load":
             return modes
         case "session/prompt":

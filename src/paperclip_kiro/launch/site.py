@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from ..contract.config import AgentConfig
@@ -29,11 +30,11 @@ class Site:
     endpoint: Origin
     is_temporary: bool = False
 
-    @property
+    @cached_property
     def user_home(self) -> Path:
         return Path(self.env.get("HOME") or Path.home())
 
-    @property
+    @cached_property
     def kiro_home(self) -> Path:
         return Path(self.env.get("KIRO_HOME") or self.user_home / ".kiro")
 
@@ -48,7 +49,7 @@ class Site:
         parts = [str(self.user_home), self.env.get("XDG_DATA_HOME"), self.env.get("KIRO_API_KEY")]
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
-    @property
+    @cached_property
     def executable(self) -> str:
         """Symlinks stay unresolved, since Kiro 2.x finds its other half by its own path."""
         found = shutil.which(self.program, path=self.env["PATH"])

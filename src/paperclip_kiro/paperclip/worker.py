@@ -1,6 +1,7 @@
 """The resident process behind the shim. It serves every run of one server, and ends when its stdin does."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -108,6 +109,7 @@ def _keeper_of(pid: int) -> int:
 async def serve(stdin: int, stdout: int) -> None:
     reader = PipeReader(stdin)
     worker = Worker(PipeWriter(stdout).write)
+    gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
 
     async def listen() -> None:
         while data := await reader.read():
