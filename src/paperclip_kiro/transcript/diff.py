@@ -3,10 +3,10 @@
 import difflib
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ..contract.events import FileChange
-from .redaction import Redactor
+from .redaction import Redactor, common_length
 
 _DIFF_CHARS = 6000
 _MOST_FILES = 12
@@ -25,8 +25,8 @@ def unified_diff(changes: Sequence[FileChange], redactor: Redactor) -> str:
 
 def _file_diff(change: FileChange) -> Iterator[str]:
     old, new = change.old_text.splitlines(), change.new_text.splitlines()
-    head = _common_length(old, new)
-    tail = _common_length(reversed(old[head:]), reversed(new[head:]))
+    head = common_length(old, new)
+    tail = common_length(reversed(old[head:]), reversed(new[head:]))
     head, tail = max(head - _CONTEXT_LINES, 0), max(tail - _CONTEXT_LINES, 0)
     old, new = old[head : len(old) - tail], new[head : len(new) - tail]
     yield f"file {change.path}"
@@ -38,7 +38,3 @@ def _file_diff(change: FileChange) -> Iterator[str]:
         yield re.sub(r"(?<= [-+])\d+", lambda start: str(int(start[0]) + head), row) if row[0] == "@" else row
     if next(rows, None):
         yield "[... the rest is left out ...]"
-
-
-def _common_length(one: Iterable[str], other: Iterable[str]) -> int:
-    return sum(itertools.takewhile(bool, map(str.__eq__, one, other)))

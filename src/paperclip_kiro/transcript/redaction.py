@@ -32,13 +32,14 @@ def secrets_in(variables: Mapping[str, object]) -> list[str]:
     return found
 
 
-def strip_escapes(text: str) -> str:
-    return _ESCAPES.sub("", text)
+def common_length(one: Iterable[str], other: Iterable[str]) -> int:
+    """How many characters, or lines, the two begin with alike."""
+    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 def printable(text: str) -> str:
     """Also drops what JSON can carry but UTF-8 and PostgreSQL cannot: lone surrogates and NUL."""
-    return _CONTROLS.sub("", strip_escapes(text))
+    return _CONTROLS.sub("", _ESCAPES.sub("", text))
 
 
 class Redactor:
@@ -132,7 +133,7 @@ class StreamRedactor:
         text = self._held + printable(piece)
         cut = self._redactor.settled(text)
         ready, self._held = self._redactor.mask(text[:cut]), text[cut:]
-        shown = sum(takewhile(bool, map(str.__eq__, self._already_shown, ready + self._held)))
+        shown = common_length(self._already_shown, ready + self._held)
         self._already_shown = self._already_shown[len(ready) : shown]
         return ready[shown:]
 
