@@ -1,0 +1,5 @@
+"""Kiro as a provider inside pi."""
+
+import typer
+
+app = typer.Typer()

@@ -1,0 +1,5 @@
+"""Waking the tasks that a failure has stopped."""
+
+import typer
+
+app = typer.Typer()

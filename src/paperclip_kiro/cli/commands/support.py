@@ -1,0 +1,5 @@
+"""What a bug report needs."""
+
+import typer
+
+app = typer.Typer()
