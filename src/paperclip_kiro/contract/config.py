@@ -62,6 +62,7 @@ _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")]
 _Name = Annotated[str, Field(pattern=r"^[^-/\\\x00-\x1f][^/\\\x00-\x1f]*$")]
 _Folder = Annotated[Path, AfterValidator(_absolute)]
 _Seconds = Annotated[float, Field(ge=0, allow_inf_nan=False), BeforeValidator(_not_a_switch)]
+_Count = Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)]
 _Amount = Annotated[Decimal, Field(ge=0, le=1_000_000_000), BeforeValidator(_not_a_switch)]
 
 
@@ -135,6 +136,11 @@ class AgentConfig(Model):
         "Tools that need no request, such as read, shell or @server. Unset: all under approve-all, "
         "none under a stricter mode.",
     )
+    allowed_commands: Annotated[tuple[_Line, ...], BeforeValidator(_as_list)] = _setting(
+        (),
+        "Allowed commands",
+        "Shell commands that may run under a stricter mode, such as git diff. Each may take further arguments.",
+    )
     non_interactive_permissions: Annotated[Literal["deny", "fail"], _Choice] = _setting(
         "deny", "Requests left open", "Deny what the permission mode does not approve, or fail the run."
     )
@@ -148,14 +154,19 @@ class AgentConfig(Model):
     idle_timeout_sec: _Seconds = _setting(
         1800, "Idle timeout", "Seconds of silence from Kiro while no tool call is open. 0: no limit."
     )
+    tool_timeout_sec: _Seconds = _setting(
+        3600, "Tool timeout", "Seconds of silence from Kiro while one of its tool calls is open. 0: no limit."
+    )
+    max_tool_calls: _Count = _setting(2000, "Most tool calls", "Tool calls in one run. 0: no limit.")
     grace_sec: _Seconds = _setting(
         20, "Grace period", "Seconds that Kiro has to stop by itself before it is killed.", in_form=False
     )
     log_format: Annotated[Literal["text", "acpx"], _Choice] = _setting(
         "text", "Log format", "text is for people. acpx is JSON lines, as Paperclip's ACP engine writes them."
     )
-    log_line_limit: Annotated[int, Field(ge=0), BeforeValidator(_not_a_switch)] = _setting(
-        2000, "Longest log line", "Characters in a line of the text log. 0: no limit."
+    log_line_limit: _Count = _setting(2000, "Longest log line", "Characters in a line of the text log. 0: no limit.")
+    trace: bool = _setting(
+        False, "Record a trace", "Keep each run's traffic with Kiro, secrets removed, for a bug report."
     )
     monthly_credit_limit: _Amount = _setting(
         Decimal(0),

@@ -26,6 +26,12 @@ def settings() -> dict[str, Json]:
     return {key: schema | schema.get("anyOf", [{}])[0] for key, schema in properties.items()}
 
 
+def named(key: str) -> str:
+    """A setting as messages give it: its key, and the label that the form shows."""
+    title = next(field.title for field in AgentConfig.model_fields.values() if field.alias == key)
+    return f'{key} ("{title}")'
+
+
 def accepted_values(key: str) -> str:
     schema = settings()[key]
     if "enum" in schema:
@@ -41,10 +47,10 @@ def config_schema() -> ConfigSchema:
 
 def settings_table() -> str:
     rows = [
-        f"| `{key}` | {_shown_default(schema)} | {accepted_values(key)} | {schema['description']} |"
+        f"| `{key}` | {schema['title']} | {_shown_default(schema)} | {accepted_values(key)} | {schema['description']} |"
         for key, schema in settings().items()
     ]
-    return "\n".join(["| Key | Default | Accepts | Meaning |", "|---|---|---|---|", *rows])
+    return "\n".join(["| Key | Label | Default | Accepts | Meaning |", "|---|---|---|---|---|", *rows])
 
 
 def configuration_doc() -> str:
@@ -62,12 +68,13 @@ def configuration_doc() -> str:
 def _field(key: str, schema: Json) -> FormField:
     choices = schema.get("enum")
     kind = "select" if choices else _KINDS.get(schema["type"], "text")
+    default = None if schema["default"] == [] else schema["default"]
     return FormField(
         key=key,
         label=schema["title"],
         type=kind,
         hint=schema["description"],
-        default=float(schema["default"]) if kind == "number" else schema["default"],
+        default=float(default) if kind == "number" else default,
         options=[FormOption(label=choice, value=choice) for choice in choices] if choices else None,
     )
 

@@ -13,10 +13,13 @@ class ErrorCode(StrEnum):
     PROFILE_INVALID = "kiro_profile_invalid"
     PROFILE_NOT_LOADED = "kiro_profile_not_loaded"
     KIRO_MISSING = "kiro_not_found"
+    INSTALLATION_BROKEN = "kiro_installation_broken"
+    SANDBOX_UNAVAILABLE = "kiro_sandbox_unavailable"
     PROBE_FAILED = "kiro_probe_failed"
     ACP_MISSING = "kiro_acp_unavailable"
     ENGINE_MISSING = "kiro_engine_unavailable"
     NOT_LOGGED_IN = "kiro_not_logged_in"
+    ACCOUNT_BLOCKED = "kiro_account_blocked"
     QUOTA_EXHAUSTED = "kiro_quota_exhausted"
     CREDIT_LIMIT = "kiro_credit_limit"
     THROTTLED = "kiro_throttled"
@@ -24,12 +27,15 @@ class ErrorCode(StrEnum):
     BAD_MODEL = "kiro_model_unavailable"
     CONTEXT_OVERFLOW = "kiro_context_overflow"
     BAD_HISTORY = "kiro_session_corrupt"
+    SESSION_LOST = "kiro_session_lost"
     REFUSAL = "kiro_refusal"
     MCP_STARTUP = "kiro_mcp_startup"
     PERMISSION_DENIED = "kiro_permission_denied"
     RUN_TIMEOUT = "kiro_timeout"
     STARTUP_TIMEOUT = "kiro_startup_timeout"
     IDLE_TIMEOUT = "kiro_idle_timeout"
+    TOOL_TIMEOUT = "kiro_tool_timeout"
+    TOOL_LIMIT = "kiro_tool_limit"
     CANCELLED = "kiro_cancelled"
     CRASHED = "kiro_crashed"
     PROTOCOL = "kiro_protocol_error"
@@ -50,7 +56,12 @@ class ErrorCode(StrEnum):
 
     @property
     def is_deadline(self) -> bool:
-        return self in (ErrorCode.RUN_TIMEOUT, ErrorCode.STARTUP_TIMEOUT, ErrorCode.IDLE_TIMEOUT)
+        return self in (
+            ErrorCode.RUN_TIMEOUT,
+            ErrorCode.STARTUP_TIMEOUT,
+            ErrorCode.IDLE_TIMEOUT,
+            ErrorCode.TOOL_TIMEOUT,
+        )
 
     @property
     def spoils_session(self) -> bool:
@@ -66,6 +77,7 @@ _FAMILIES: dict[ErrorCode, ErrorFamily] = {
     ErrorCode.BAD_HISTORY: "transient_upstream",
     ErrorCode.STARTUP_TIMEOUT: "transient_upstream",
     ErrorCode.IDLE_TIMEOUT: "transient_upstream",
+    ErrorCode.TOOL_TIMEOUT: "transient_upstream",
     ErrorCode.CRASHED: "transient_upstream",
     ErrorCode.TURN_LIMIT: "transient_upstream",
     ErrorCode.REFUSAL: "model_refusal",
