@@ -129,7 +129,7 @@ class Adapter:
             for implementation in self._implementations("veto_tool_call"):
                 if (reason := await _settled(_invoke(implementation, call))) is not None:
                     return str(reason)
-            return await controls.veto(name, arguments) if controls.veto else None
+            return cast(str | None, await _settled(controls.veto(name, arguments))) if controls.veto else None
 
         return replace(controls, tools=tools, veto=veto)
 

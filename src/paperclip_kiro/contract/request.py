@@ -98,6 +98,12 @@ class HostTool:
     function: Callable[..., Any]
     name: str | None = None
     description: str | None = None
+    input_schema: Json | None = None
+    """A JSON schema, in place of the annotations. The function then gets Kiro's arguments as keywords."""
+
+
+Tools = Sequence[HostTool | Callable[..., Any]]
+Veto = Callable[[str, Json], Awaitable[str | None] | str | None]
 
 
 @dataclass(frozen=True)
@@ -114,8 +120,8 @@ class Controls:
     """Takes, just before an ACP prompt, the session parameters to resume with should the host die in the turn."""
     cancel: asyncio.Event = field(default_factory=asyncio.Event)
     """Set it to stop the run, which still returns its result."""
-    tools: Sequence[HostTool | Callable[..., Any]] = ()
-    veto: Callable[[str, Json], Awaitable[str | None]] | None = None
+    tools: Tools = ()
+    veto: Veto | None = None
     """Takes a host tool's name and arguments. A reason refuses the call; None lets it through."""
     sandbox: Sequence[str] = ()
     """A command line that Kiro's own is appended to."""

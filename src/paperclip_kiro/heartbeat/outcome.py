@@ -9,13 +9,13 @@ from ..contract.reports import timestamp
 from ..contract.request import ExecutionContext
 from ..contract.result import ExecutionResult
 from ..contract.session import SavedSession
+from ..credits.accountant import Bill
 from ..credits.balance import as_float
 from ..kiro.lane import Lane
 from ..kiro.turn import LONGEST_SUMMARY_CHARS, Turn
 from ..launch.history import mark_history
 from ..process.tree import Exit
 from ..transcript.redaction import Redactor
-from .accounting import Bill
 
 _LONGEST_ERROR_CHARS = 3000
 # Not in Paperclip's published types. It sets this for its own adapters, and retries only with it.

@@ -13,6 +13,7 @@ from ..contract.events import Failed, Finished, Notice
 from ..contract.loose import Json
 from ..contract.request import Controls, ExecutionContext
 from ..contract.result import ExecutionResult
+from ..credits.accountant import NOTHING_SPENT, Accountant, Bill, Spender, Spending
 from ..kiro.acp.lane import AcpLane
 from ..kiro.chat.lane import ChatLane
 from ..kiro.lane import Lane
@@ -26,7 +27,6 @@ from ..profiles.source import read_source
 from ..transcript.acpx_format import AcpxFormat
 from ..transcript.run_log import RunLog
 from ..transcript.text_format import TextFormat
-from .accounting import NOTHING_SPENT, Accountant, Bill
 from .deadlines import Deadlines
 from .outcome import Outcome, session_params
 
@@ -56,7 +56,10 @@ class _Heartbeat:
         as_text = TextFormat(run.run_id, self.config.log_line_limit)
         self.log = RunLog(controls, AcpxFormat() if self.config.log_format == "acpx" else as_text, redactor_for(run))
         self.turn = Turn(self.log.emit)
-        self.accountant = Accountant(run, self.log)
+        self.spender = Spender(
+            run.run_id, run.agent.id, run.agent.name, run.agent.company_id, run.project_id, run.task_id
+        )
+        self.accountant = Accountant(self.spender, self.config, self.log.warn)
         self.held = AsyncExitStack()
         self.lane: Lane | None = None
         self.caller_left = asyncio.Event()
@@ -68,12 +71,17 @@ class _Heartbeat:
             if failure and (failure.code is ErrorCode.CANCELLED or failure.code.is_deadline):
                 self.log.cut_short()
             ending = await self._stop_kiro()
-            failure = failure and await self.accountant.review(failure)
+            failure = failure and await self.accountant.explain(failure)
             is_remote = failure and failure.code is ErrorCode.REMOTE_TARGET
-            bill = NOTHING_SPENT if is_remote else await self.accountant.settle(self.turn, self.config)
+            bill = NOTHING_SPENT if is_remote else await self.accountant.settle(self._spending())
             await self._finish_log(failure, bill)
         outcome = Outcome(self.run, self.turn, self.lane, ending, bill, failure, self.controls.cancel.is_set())
         return outcome.to_result(self.log.redactor)
+
+    def _spending(self) -> Spending:
+        turn = self.turn
+        model = self.log.redactor.clean(turn.model or self.config.model)
+        return Spending(model, turn.prompt_sent, turn.metered, turn.is_partly_metered)
 
     async def _take_turn(self, deadlines: Deadlines) -> None:
         run, config, log = self.run, self.config, self.log
@@ -87,7 +95,7 @@ class _Heartbeat:
         self.held.push_async_callback(lane.close, 0)
         await lane.open()
         deadlines.is_starting_up = False
-        await self.accountant.check_limits(lane)
+        await self.accountant.check_limits(site.account, lane.balance)
         if self.turn.session_id:
             await log.tell_host(self.controls.on_session, session_params(run, lane))
         await lane.prompt()
@@ -99,6 +107,7 @@ class _Heartbeat:
             self.run.refuse_empty_prompt()
             self.config = read_config(self.run.config, self.log.warn)
             check_extra_args(self.config)
+            self.accountant = Accountant(self.spender, self.config, self.log.warn)
             deadlines = Deadlines(self.config, self.turn, self.log)
             await deadlines.supervise(self._take_turn(deadlines), self.controls.cancel, self.caller_left)
         except KiroError as failure:
@@ -117,7 +126,7 @@ class _Heartbeat:
         began = time.monotonic()
         await self.lane.interrupt(grace / 2)
         grace -= time.monotonic() - began
-        await self.accountant.read_closing_balance(self.lane)
+        await self.accountant.read_closing_balance(self.lane.balance, self.turn.prompt_sent)
         ending = await self.lane.close(grace)
         self.turn.close_open_calls()
         if not ending.tree_ended:

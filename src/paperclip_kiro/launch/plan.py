@@ -67,7 +67,7 @@ async def prepare_launch(
 ) -> AsyncIterator[Launch]:
     """The host's tools are served until the block ends."""
     env = with_run_variables(site.env, run, site.cwd, site.endpoint)
-    async with lend_tools(controls, log) as lent:
+    async with lend_tools(controls.tools, controls.veto, log.redactor, log.warn) as lent:
         servers = gather_servers(source, [*run.runtime_mcp, *lent.servers], site, env, log.warn)
         log.redactor.add(servers.secrets(env))
         parts = Parts(source, read_instructions(config, site), load_skills(run.config, log.warn), servers)

@@ -2,14 +2,15 @@
 
 import asyncio
 import importlib
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from ..contract.errors import config_error
+from ..contract.events import Warn
 from ..contract.loose import Json
-from ..contract.request import Controls, RuntimeMcpServer
-from ..transcript.run_log import RunLog
+from ..contract.request import RuntimeMcpServer, Tools, Veto
+from ..transcript.redaction import Redactor
 
 HOST_TOOLS_CONNECTION = "host-tools"
 
@@ -18,11 +19,13 @@ HOST_TOOLS_CONNECTION = "host-tools"
 class LentTools:
     servers: Sequence[RuntimeMcpServer] = ()
     catalogue: Sequence[Json] = ()
+    is_busy: Callable[[], bool] = bool
+    """Whether the host is at work on a call, which Kiro then waits for in silence."""
 
 
 @asynccontextmanager
-async def lend_tools(controls: Controls, log: RunLog) -> AsyncIterator[LentTools]:
-    if not controls.tools:
+async def lend_tools(tools: Tools, veto: Veto | None, redactor: Redactor, warn: Warn) -> AsyncIterator[LentTools]:
+    if not tools:
         yield LentTools()
         return
     try:
@@ -36,7 +39,7 @@ async def lend_tools(controls: Controls, log: RunLog) -> AsyncIterator[LentTools
     from .endpoint import serve
     from .toolbox import Toolbox
 
-    toolbox = Toolbox(controls, log)
+    toolbox = Toolbox(tools, veto, redactor, warn)
     async with serve(toolbox) as (url, token):
         server = RuntimeMcpServer(name="host_tools", url=url, token=token, connection_id=HOST_TOOLS_CONNECTION)
-        yield LentTools([server], toolbox.catalogue)
+        yield LentTools([server], toolbox.catalogue, toolbox.is_busy)

@@ -15,9 +15,10 @@ from mcp import types
 from mcp.server.mcpserver import Context
 from mcp.server.mcpserver.tools.base import Tool
 
+from ..contract.events import Warn
 from ..contract.loose import Json
-from ..contract.request import Controls, HostTool
-from ..transcript.run_log import RunLog
+from ..contract.request import HostTool, Tools, Veto
+from ..transcript.redaction import Redactor
 
 _NAME_KIRO_ACCEPTS = re.compile(r"[a-zA-Z][a-zA-Z0-9_]{0,63}")
 
@@ -50,12 +51,13 @@ async def _in_daemon_thread(work: Callable[[], object]) -> object:
 
 
 class Toolbox:
-    def __init__(self, controls: Controls, log: RunLog) -> None:
-        self._veto = controls.veto
-        self._log = log
+    def __init__(self, tools: Tools, veto: Veto | None, redactor: Redactor, warn: Warn) -> None:
+        self._veto = veto
+        self._redactor = redactor
+        self._warn = warn
         self._one_at_a_time = asyncio.Lock()
         self._tools: dict[str, tuple[str, Tool]] = {}
-        for offered in controls.tools:
+        for offered in tools:
             self._add(offered if isinstance(offered, HostTool) else HostTool(offered))
 
     @property
@@ -64,6 +66,9 @@ class Toolbox:
             {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
             for _, tool in self._tools.values()
         ]
+
+    def is_busy(self) -> bool:
+        return self._one_at_a_time.locked()
 
     async def call(self, called: str, arguments: Json) -> types.CallToolResult:
         if called not in self._tools:
@@ -85,7 +90,8 @@ class Toolbox:
         @functools.wraps(function)
         async def guarded(**arguments: object) -> object:
             try:
-                if self._veto and (reason := await self._veto(name, arguments)) is not None:
+                verdict = self._veto(name, arguments) if self._veto else None
+                if (reason := await verdict if inspect.isawaitable(verdict) else verdict) is not None:
                     raise _VetoedError(reason)
                 answer = await _in_daemon_thread(functools.partial(function, **arguments))
                 return await answer if inspect.isawaitable(answer) else answer
@@ -97,7 +103,7 @@ class Toolbox:
     def _add(self, offered: HostTool) -> None:
         name = offered.name or getattr(offered.function, "__name__", "")
         if alias(name) in self._tools:
-            self._log.warn(f"Two host tools are named {name}. The first is used.")
+            self._warn(f"Two host tools are named {name}. The first is used.")
             return
         # Kiro drops a tool that has no description.
         description = (offered.description or offered.function.__doc__ or "").strip() or name
@@ -106,10 +112,10 @@ class Toolbox:
                 self._guarded(name, offered.function), alias(name), description=description, structured_output=False
             )
         except Exception as error:
-            self._log.warn(f"The host tool {name} is left out: its annotations give no schema ({error}).")
+            self._warn(f"The host tool {name} is left out: its annotations give no schema ({error}).")
         else:
             self._tools[tool.name] = (name, tool)
 
     def _error(self, message: str) -> types.CallToolResult:
-        text = types.TextContent(type="text", text=self._log.redactor.clean(message))
+        text = types.TextContent(type="text", text=self._redactor.clean(message))
         return types.CallToolResult(content=[text], is_error=True)

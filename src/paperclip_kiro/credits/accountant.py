@@ -1,7 +1,8 @@
-"""A run's money: the balance around the turn, the limits before it, the price and the ledger after."""
+"""A turn's money: the balance around the turn, the limits before it, the price and the ledger after."""
 
 import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -9,20 +10,41 @@ from decimal import Decimal
 
 from ..contract.config import AgentConfig
 from ..contract.errors import ErrorCode, KiroError
+from ..contract.events import Warn
 from ..contract.loose import Json
-from ..contract.request import ExecutionContext
-from ..credits.balance import Balance, as_float, show
-from ..credits.ledger import Entry, Ledger
-from ..credits.limits import Limits, in_light_of_balance
-from ..credits.pricing import Price, price
 from ..files import state_dir
-from ..kiro.lane import Lane
-from ..kiro.turn import Turn
-from ..transcript.run_log import RunLog
+from .balance import Balance, as_float, show
+from .ledger import Entry, Ledger
+from .limits import Limits, in_light_of_balance
+from .pricing import Price, price
 
 # For both reads together. The first matters more, and may take nearly all of it.
 BALANCE_SECONDS = 4.8
 _FIRST_READ_SECONDS = 4.0
+
+ReadBalance = Callable[[], Awaitable[Balance | None]]
+
+
+@dataclass(frozen=True)
+class Spender:
+    """Whose turn it is."""
+
+    run_id: str
+    agent_id: str
+    agent_name: str = ""
+    company_id: str = ""
+    project_id: str = ""
+    task_id: str = ""
+
+
+@dataclass(frozen=True)
+class Spending:
+    """What a turn has used so far."""
+
+    model: str
+    prompt_sent: bool
+    metered: Decimal | None
+    is_lower_bound: bool = False
 
 
 @dataclass(frozen=True)
@@ -56,9 +78,12 @@ NOTHING_SPENT = Bill(Decimal(0), Price("unknown"), None)
 
 
 class Accountant:
-    def __init__(self, run: ExecutionContext, log: RunLog) -> None:
-        self._run = run
-        self._log = log
+    """`check_limits` comes before the prompt. `settle` always comes, and last."""
+
+    def __init__(self, spender: Spender, config: AgentConfig, warn: Warn) -> None:
+        self._spender = spender
+        self._config = config
+        self._warn = warn
         self._ledger = Ledger(state_dir())
         self._began = time.monotonic()
         self._seconds_left = BALANCE_SECONDS
@@ -66,18 +91,18 @@ class Accountant:
         self._before: Balance | None = None
         self._after: Balance | None = None
 
-    async def check_limits(self, lane: Lane) -> None:
-        self._limits = Limits(lane.launch.config, self._ledger, self._run.agent.id, lane.launch.site.account)
-        self._before = await self._read_balance(lane, _FIRST_READ_SECONDS)
+    async def check_limits(self, account: str, read_balance: ReadBalance) -> None:
+        self._limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
+        self._before = await self._read_balance(read_balance, _FIRST_READ_SECONDS)
         for warning in await asyncio.to_thread(self._limits.check, self._before, datetime.now(UTC)):
-            self._log.warn(warning)
+            self._warn(warning)
 
-    async def read_closing_balance(self, lane: Lane) -> None:
+    async def read_closing_balance(self, read_balance: ReadBalance, prompt_sent: bool) -> None:
         """Its answer also flushes out any credits that Kiro sends after the turn's end."""
-        if lane.turn.prompt_sent or self._limits is None:
-            self._after = await self._read_balance(lane, self._seconds_left)
+        if prompt_sent or self._limits is None:
+            self._after = await self._read_balance(read_balance, self._seconds_left)
 
-    async def review(self, failure: KiroError) -> KiroError:
+    async def explain(self, failure: KiroError) -> KiroError:
         """The failure as the balance explains it. An exhausted quota starts the pause that prevents a storm."""
         if failure.retry_not_before:
             return failure  # One of our own limits, not news from Kiro.
@@ -87,20 +112,20 @@ class Accountant:
             try:
                 await asyncio.to_thread(self._limits.start_cool_down, balance, now)
             except KiroError as error:
-                self._log.warn(f"Later runs will not know that the quota is spent. {error}")
+                self._warn(f"Later runs will not know that the quota is spent. {error}")
         return failure
 
-    async def settle(self, turn: Turn, config: AgentConfig) -> Bill:
-        metered = turn.metered if turn.prompt_sent else Decimal(0)
-        cost = price(metered, self._before, self._after, config.credit_price_usd)
-        run = self._run
+    async def settle(self, spending: Spending) -> Bill:
+        metered = spending.metered if spending.prompt_sent else Decimal(0)
+        cost = price(metered, self._before, self._after, self._config.credit_price_usd)
+        spender = self._spender
         entry = Entry(
-            run_id=run.run_id,
-            company_id=run.agent.company_id,
-            agent_id=run.agent.id,
-            project_id=run.project_id,
-            task_id=run.task_id,
-            model=self._log.redactor.clean(turn.model or config.model),
+            run_id=spender.run_id,
+            company_id=spender.company_id,
+            agent_id=spender.agent_id,
+            project_id=spender.project_id,
+            task_id=spender.task_id,
+            model=spending.model,
             billing_type=cost.billing_type,
             metered=metered,
             cost_usd=cost.cost_usd,
@@ -110,13 +135,13 @@ class Accountant:
         try:
             await asyncio.to_thread(self._ledger.record, entry)
         except KiroError as error:
-            self._log.warn(f"This run is missing from the credit ledger. {error}")
-        return Bill(metered, cost, self._after or self._before, turn.is_partly_metered)
+            self._warn(f"This run is missing from the credit ledger. {error}")
+        return Bill(metered, cost, self._after or self._before, spending.is_lower_bound)
 
-    async def _read_balance(self, lane: Lane, seconds: float) -> Balance | None:
+    async def _read_balance(self, read_balance: ReadBalance, seconds: float) -> Balance | None:
         began, balance = time.monotonic(), None
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
-                balance = await lane.balance()
+                balance = await read_balance()
         self._seconds_left -= time.monotonic() - began
         return balance
