@@ -18,7 +18,7 @@ from ..process.tree import Exit
 from ..transcript.redaction import Redactor
 
 _LONGEST_ERROR_CHARS = 3000
-# Not in Paperclip's published types. It sets this for its own adapters, and retries only with it.
+# Not in Paperclip's published types. Without it, a failed run puts its task on a hold that no comment lifts.
 _MAY_CONTINUE = "continue_conversation_v1"
 
 
@@ -83,11 +83,7 @@ class Outcome:
                 "forced": self.ending.forced,
             }
             details["executionCancellation"] = acknowledged
-        if (
-            self.failure
-            and turn.prompt_sent
-            and (self.failure.code.retryable or self.failure.code is ErrorCode.CANCELLED)
-        ):
+        if self.failure:
             details["conversationContinuation"] = _MAY_CONTINUE
         return details
 
