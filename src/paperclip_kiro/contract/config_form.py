@@ -74,7 +74,7 @@ def _field(key: str, schema: Json) -> FormField:
         label=schema["title"],
         type=kind,
         hint=schema["description"],
-        default=float(default) if kind == "number" else default,
+        default=float(schema["default"]) if kind == "number" else default,
         options=[FormOption(label=choice, value=choice) for choice in choices] if choices else None,
     )
 

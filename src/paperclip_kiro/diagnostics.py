@@ -1,0 +1,147 @@
+"""Lines about the adapter itself, for whoever runs it. Each names its run and holds none of that run's secrets.
+
+They travel through `logging`, so a Python host gets them in its own handlers. Only our programs call `configure`.
+"""
+
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .transcript.redaction import Redactor
+
+DEBUG_VARIABLE = "PAPERCLIP_KIRO_DEBUG"
+_OFF = ("", "0", "false", "off")
+
+
+@dataclass
+class Subject:
+    """A task keeps the subject that it was started under. So one that serves many runs has its `run_id` set anew."""
+
+    run_id: str | None
+    redactor: "Redactor"
+
+
+_subject: ContextVar[Subject | None] = ContextVar("subject", default=None)
+
+
+@contextmanager
+def about_run(run_id: str, redactor: "Redactor") -> Iterator[Subject]:
+    """Covers the lines of this block, and of the tasks that are started in it."""
+    token = _subject.set(subject := Subject(run_id, redactor))
+    try:
+        yield subject
+    finally:
+        _subject.reset(token)
+
+
+def get_logger(name: str) -> logging.Logger:
+    """A logger whose records are stamped and masked before any handler sees them, a host's included."""
+    logger = logging.getLogger(name)
+    logger.addFilter(_stamp_and_mask)
+    return logger
+
+
+def debug(event: str, /, **fields: object) -> None:
+    """A few fixed words, and the values apart. It costs next to nothing while debug lines are off."""
+    if _debug_logger.isEnabledFor(logging.DEBUG):
+        _debug_logger.debug(event, extra={"fields": fields}, stacklevel=2)
+
+
+def configure(prefix: str = "") -> None:
+    """Send warnings to stderr, each after `prefix`, and debug lines too if the environment asks for them."""
+    wanted = os.environ.get(DEBUG_VARIABLE, "").strip().lower()
+    handler = logging.StreamHandler(sys.stderr)
+    handler.addFilter(_stamp_and_mask)
+    handler.setFormatter(_Plain(f"{prefix}%(message)s") if wanted in _OFF else _Structured(as_json=wanted == "json"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
+    if wanted not in _OFF:
+        # Ours alone: the libraries' debug lines hold requests and their headers.
+        _debug_logger.setLevel(logging.DEBUG)
+
+
+def _stamp_and_mask(record: logging.LogRecord) -> bool:
+    """The traceback becomes text here, as a handler that got the exception itself would show it unmasked."""
+    if hasattr(record, "is_masked"):
+        return True
+    subject = _subject.get() or _outside_a_run()
+    clean = subject.redactor.clean
+    trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else record.exc_text
+    vars(record).update(
+        wording=clean(str(record.msg)) if record.args else None,
+        msg=clean(_message(record)),
+        args=(),
+        exc_info=None,
+        exc_text=trace and clean(trace),
+        fields=subject.redactor.clean_json({name: _plain(v) for name, v in getattr(record, "fields", {}).items()}),
+        run_id=subject.run_id and clean(subject.run_id),
+        is_masked=True,
+    )
+    return True
+
+
+def _message(record: logging.LogRecord) -> str:
+    try:
+        return record.getMessage()
+    except (TypeError, ValueError):  # A plugin's mistake, which `logging` itself would not raise either.
+        return f"{record.msg} {record.args!r}"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, dict):
+        return {str(name): _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return value if isinstance(value, bool | int | float | None) else str(value)
+
+
+def _outside_a_run() -> Subject:
+    from .transcript.redaction import Redactor, secrets_in
+
+    redactor = Redactor()
+    redactor.add(secrets_in(os.environ))
+    return Subject(None, redactor)
+
+
+class _Plain(logging.Formatter):
+    def formatMessage(self, record: logging.LogRecord) -> str:  # noqa: N802
+        run_id = vars(record)["run_id"]
+        return super().formatMessage(record) + (f" (run {run_id})" if run_id else "")
+
+
+class _Structured(logging.Formatter):
+    def __init__(self, *, as_json: bool) -> None:
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._structlog.format(record)
+
+    @cached_property
+    def _structlog(self) -> logging.Formatter:
+        """Loaded with the first line: the import takes as long as a whole short command."""
+        import structlog
+
+        def add_what_was_stamped(_logger: object, _method: str, line: Any) -> Any:
+            stamped = vars(line["_record"])
+            trace = {"exception": stamped["exc_text"]} if stamped["exc_text"] else {}
+            return stamped["fields"] | line | {"run_id": stamped["run_id"]} | trace
+
+        render = structlog.processors.JSONRenderer() if self._as_json else structlog.dev.ConsoleRenderer(colors=False)
+        return structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.processors.TimeStamper(fmt="iso"),
+                structlog.stdlib.add_log_level,
+                structlog.stdlib.add_logger_name,
+                add_what_was_stamped,
+            ],
+            processor=render,
+        )
+
+
+_debug_logger = get_logger("paperclip_kiro")
