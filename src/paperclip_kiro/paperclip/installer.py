@@ -12,11 +12,12 @@ from ..files import make_state_dir, staged, state_dir
 from ..host import Host
 from ..kiro.models import STATIC_MODELS
 from ..version import __version__
+from ..worker import client_script
 from .api import Board, PaperclipError
 
 _PACKAGE_NAME = "paperclip-kiro-shim"
-_SCRIPTS = ("index.js", "worker.js", "prompts.js", "ui-parser.cjs")
-_FILES = (*_SCRIPTS, "settings.json", "package.json")
+_SCRIPTS = ("index.js", "prompts.js", "ui-parser.cjs")
+_FILES = (*_SCRIPTS, "worker.js", "settings.json", "package.json")
 
 
 def write_shim(folder: Path | None) -> Path:
@@ -105,5 +106,6 @@ def _contents() -> dict[str, bytes]:
     return {
         "package.json": json.dumps(manifest, indent=2).encode(),
         "settings.json": json.dumps(settings, indent=2).encode(),
+        "worker.js": client_script(),
         **{name: (scripts / name).read_bytes() for name in _SCRIPTS},
     }

@@ -1,101 +1,82 @@
-"""The resident process behind the shim. It serves every run of one server, and ends when its stdin does."""
+"""What the shim may ask of the worker. One such process serves every run of a server."""
 
-import asyncio
-import gc
 import logging
-import os
-import signal
 from collections.abc import Awaitable, Callable
+from functools import partial
 
 import psutil
 
-from ..contract.loose import Json, dig, list_at
+from ..contract.loose import Json, list_at
 from ..contract.model import ADAPTER_TYPE
+from ..contract.reports import ModelInfo
 from ..contract.request import AgentContext, Controls, ExecutionContext
 from ..host import Host
-from ..process.pipes import PipeReader, PipeWriter
-from ..rpc import INTERNAL_ERROR, Peer, Unreadable
+from ..worker import Call, Service, serve
 from .costs import CostPublisher
 from .log_guard import safe_writes
-
-logger = logging.getLogger(__name__)
-
-# Time for runs to cancel, wait out a slow balance and record their credits. Then each keeper ends what is left.
-_FAREWELL_SECONDS = 10
+from .runs import carry_out
 
 
-class Worker:
-    def __init__(self, write: Callable[[bytes], None]) -> None:
-        self.peer = Peer(write, self)
+class _Methods:
+    def __init__(self) -> None:
         self._adapter = Host().adapter(ADAPTER_TYPE)
         self._costs = CostPublisher()
-        self._calls: dict[object, tuple[asyncio.Task[None], asyncio.Event]] = {}
 
-    def on_request(self, request_id: object, method: str, params: object) -> None:
-        cancel = asyncio.Event()
-        self._calls[request_id] = (asyncio.create_task(self._answer(request_id, method, params, cancel)), cancel)
+    def service(self) -> Service:
+        methods: dict[str, Callable[[Call], Awaitable[object]]] = {
+            "execute": self._execute,
+            "testEnvironment": self._test_environment,
+            "listModels": partial(_models, self._adapter.list_models),
+            "refreshModels": partial(_models, self._adapter.refresh_models),
+            "getQuotaWindows": self._quota_windows,
+            "listSkills": self._list_skills,
+            "syncSkills": self._sync_skills,
+            "getConfigSchema": self._config_schema,
+        }
+        return Service(methods, reinstall="paperclip-kiro install")
 
-    def on_notification(self, method: str, params: object) -> None:
-        if method == "cancel" and (call := self._calls.get(dig(params, "call"))):
-            call[1].set()
+    async def _execute(self, call: Call) -> Json:
+        run = ExecutionContext.model_validate(call.params)
+        return (await carry_out(self._adapter, run, _controls(call), self._costs)).to_json()
 
-    def on_unreadable(self, frame: Unreadable) -> None:
-        logger.error("A message from the shim was dropped: %s", frame.reason)
+    async def _test_environment(self, call: Call) -> Json:
+        return (await self._adapter.test_environment(_agent(call))).to_json()
 
-    async def wind_down(self) -> None:
-        for _, cancel in self._calls.values():
-            cancel.set()
-        if self._calls:
-            await asyncio.wait([task for task, _ in self._calls.values()], timeout=_FAREWELL_SECONDS)
+    async def _quota_windows(self, call: Call) -> Json:
+        return (await self._adapter.get_quota_windows(_agent(call))).model_dump(mode="json")
 
-    async def _answer(self, call: object, method: str, params: object, cancel: asyncio.Event) -> None:
-        try:
-            answer = self._execute(call, params, cancel) if method == "execute" else self._ask(method, params)
-            self.peer.respond(call, await answer)
-        except Exception as error:
-            logger.exception("The call %s failed", method)
-            self.peer.reject(call, INTERNAL_ERROR, f"{type(error).__name__}: {error}")
-        finally:
-            del self._calls[call]
+    async def _list_skills(self, call: Call) -> Json:
+        return (await self._adapter.list_skills(_agent(call))).model_dump(mode="json")
 
-    async def _ask(self, method: str, params: object) -> object:
-        context, adapter = AgentContext.model_validate(params), self._adapter
-        match method:
-            case "testEnvironment":
-                return (await adapter.test_environment(context)).to_json()
-            case "listModels":
-                return [model.to_json() for model in await adapter.list_models(context)]
-            case "refreshModels":
-                return [model.to_json() for model in await adapter.refresh_models(context)]
-            case "getQuotaWindows":
-                return (await adapter.get_quota_windows(context)).model_dump(mode="json")
-            case "listSkills":
-                return (await adapter.list_skills(context)).model_dump(mode="json")
-            case "syncSkills":
-                return (await adapter.sync_skills(context, list_at(params, "desiredSkills"))).model_dump(mode="json")
-            case "getConfigSchema":
-                return adapter.get_config_schema().to_json()
-        raise LookupError(f"This worker has no method {method}. Run `paperclip-kiro install` again.")
+    async def _sync_skills(self, call: Call) -> Json:
+        desired = list_at(call.params, "desiredSkills")
+        return (await self._adapter.sync_skills(_agent(call), desired)).model_dump(mode="json")
 
-    async def _execute(self, call: object, params: object, cancel: asyncio.Event) -> Json:
-        def callback(name: str) -> Callable[..., Awaitable[object]]:
-            return lambda *arguments: self.peer.request("callback", {"call": call, "name": name, "args": arguments})
+    async def _config_schema(self, _: Call) -> Json:
+        return self._adapter.get_config_schema().to_json()
 
-        async def write_log(stream: str, chunk: str) -> None:
-            for piece in safe_writes(chunk):
-                await callback("onLog")(stream, piece)
 
-        run = ExecutionContext.model_validate(params)
-        controls = Controls(
-            on_log=write_log,
-            on_progress=callback("onRuntimeProgress"),
-            on_event=callback("onEvent"),
-            on_meta=callback("onMeta"),
-            on_spawn=lambda spawned: callback("onSpawn")(spawned, _keeper_of(spawned["pid"])),
-            cancel=cancel,
-        )
-        result = await self._adapter.execute(run, controls)
-        return (await self._costs.publish(run, result)).to_json()
+async def _models(hook: Callable[[AgentContext], Awaitable[list[ModelInfo]]], call: Call) -> list[Json]:
+    return [model.to_json() for model in await hook(_agent(call))]
+
+
+def _agent(call: Call) -> AgentContext:
+    return AgentContext.model_validate(call.params)
+
+
+def _controls(call: Call) -> Controls:
+    async def write_log(stream: str, chunk: str) -> None:
+        for piece in safe_writes(chunk):
+            await call.ask("onLog", stream, piece)
+
+    return Controls(
+        on_log=write_log,
+        on_progress=partial(call.ask, "onRuntimeProgress"),
+        on_event=partial(call.ask, "onEvent"),
+        on_meta=partial(call.ask, "onMeta"),
+        on_spawn=lambda spawned: call.ask("onSpawn", spawned, _keeper_of(spawned["pid"])),
+        cancel=call.cancel,
+    )
 
 
 def _keeper_of(pid: int) -> int:
@@ -106,33 +87,9 @@ def _keeper_of(pid: int) -> int:
         return pid
 
 
-async def serve(stdin: int, stdout: int) -> None:
-    reader = PipeReader(stdin)
-    worker = Worker(PipeWriter(stdout).write)
-    gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
-
-    async def listen() -> None:
-        while data := await reader.read():
-            worker.peer.feed(data)
-        worker.peer.close(ConnectionError("the server has gone"))
-
-    listening, told_to_stop = asyncio.create_task(listen()), asyncio.Event()
-    listening.add_done_callback(lambda _: told_to_stop.set())
-    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
-    await told_to_stop.wait()
-    await worker.wind_down()
-    # An orderly exit would wait for any thread that a host tool has left stuck.
-    os._exit(0)
-
-
 def main() -> None:
     logging.basicConfig(format="paperclip-kiro: %(levelname)s %(message)s", level=logging.WARNING)
-    # A plugin's print() or input() must not reach the protocol's pipes.
-    stdin, stdout = os.dup(0), os.dup(1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)
-    asyncio.run(serve(stdin, stdout))
+    serve(lambda: _Methods().service())
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-// Paperclip loads only JavaScript. This forwards its calls to the Python worker, and knows nothing of Kiro.
+// Paperclip loads only JavaScript. This forwards its calls to the Python worker,
+// and answers alone only where it must: at once, or when the worker has died.
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 
@@ -9,11 +10,16 @@ const { wordTheWake } = await import(`./prompts.js${search}`);
 
 const { python, ...declared } = JSON.parse(readFileSync(new URL("./settings.json", import.meta.url), "utf8"));
 const SESSION_ID_KEYS = ["acpSessionId", "sessionId", "agentSessionId", "runtimeSessionName"];
+const PLAIN_CALLBACKS = ["onLog", "onRuntimeProgress", "onEvent", "onMeta"];
 const CURRENT_WORKER = Symbol.for("paperclip-kiro.worker");
 const KEEPER_WAIT_MS = 15_000;
 
 globalThis[CURRENT_WORKER]?.retire();
-const worker = (globalThis[CURRENT_WORKER] = new Worker(python));
+const worker = (globalThis[CURRENT_WORKER] = new Worker({
+  python,
+  module: "paperclip_kiro.paperclip.worker",
+  reinstall: "paperclip-kiro install",
+}));
 
 export function createServerAdapter() {
   return {
@@ -46,10 +52,10 @@ function keepSession(params) {
 async function execute(ctx) {
   let keeper;
   const callbacks = {
-    ...ctx,
-    onSpawn(spawned, keeperPid) {
+    ...Object.fromEntries(PLAIN_CALLBACKS.map((name) => [name, async (...args) => void (await ctx[name]?.(...args))])),
+    async onSpawn(spawned, keeperPid) {
       keeper = keeperPid;
-      return ctx.onSpawn?.(spawned);
+      await ctx.onSpawn?.(spawned);
     },
   };
   try {

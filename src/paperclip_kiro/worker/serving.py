@@ -1,0 +1,127 @@
+"""Answer a host's calls over stdin and stdout, and end when stdin does."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+
+from ..contract.loose import dig
+from ..process.pipes import PipeReader, PipeWriter
+from ..rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, Peer, Unreadable
+
+logger = logging.getLogger(__name__)
+
+# Longer than a stopped turn may take to end and record its credits. Then each keeper ends what is left.
+_FAREWELL_SECONDS = 60
+
+
+class Call:
+    """One open call, and the way back to the callbacks that came with it."""
+
+    def __init__(self, peer: Peer, call_id: object, params: object) -> None:
+        self.params = params
+        self.cancel = asyncio.Event()
+        """Set when the host aborts the call or the worker shuts down. The call still answers."""
+        self._peer = peer
+        self._id = call_id
+
+    async def ask(self, callback: str, *arguments: object) -> object:
+        """What the callback returns. Raises `RpcError` if it throws, `ConnectionError` if the host has gone."""
+        return await self._peer.request("callback", {"call": self._id, "name": callback, "args": arguments})
+
+    def tell(self, callback: str, *arguments: object) -> None:
+        """Like `ask` and in order with it, but nothing comes back."""
+        self._peer.notify("callback", {"call": self._id, "name": callback, "args": arguments})
+
+
+@dataclass(frozen=True)
+class Service:
+    """What one host's worker can do."""
+
+    methods: Mapping[str, Callable[[Call], Awaitable[object]]]
+    reinstall: str
+    """The command that brings the host's JavaScript in step with this package."""
+    listeners: Mapping[str, Callable[[object], None]] = field(default_factory=dict)
+    """Each takes the parameters of a notification, in arrival order, and must not block."""
+    close: Callable[[], Awaitable[object]] | None = None
+    """Awaited at shutdown, once the open calls have answered."""
+
+
+def serve(make_service: Callable[[], Service]) -> None:
+    """A worker's main function. `make_service` is called on the running loop."""
+    # A plugin's print() or input() must not reach the protocol's pipes.
+    stdin, stdout = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    asyncio.run(_serve(make_service, stdin, stdout))
+
+
+async def _serve(make_service: Callable[[], Service], stdin: int, stdout: int) -> None:
+    reader = PipeReader(stdin)
+    dispatcher = _Dispatcher(make_service(), PipeWriter(stdout).write)
+    gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
+
+    async def listen() -> None:
+        while data := await reader.read():
+            dispatcher.peer.feed(data)
+        dispatcher.peer.close(ConnectionError("the host has gone"))
+
+    listening, told_to_stop = asyncio.create_task(listen()), asyncio.Event()
+    listening.add_done_callback(lambda _: told_to_stop.set())
+    for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, told_to_stop.set)
+    await told_to_stop.wait()
+    await asyncio.wait([asyncio.create_task(dispatcher.wind_down())], timeout=_FAREWELL_SECONDS)
+    # An orderly exit would wait for any thread that a host tool has left stuck.
+    os._exit(0)
+
+
+class _Dispatcher:
+    def __init__(self, service: Service, write: Callable[[bytes], None]) -> None:
+        self.peer = Peer(write, self)
+        self._service = service
+        self._calls: dict[object, tuple[Call, asyncio.Task[None]]] = {}
+        self._is_winding_down = False
+
+    def on_request(self, request_id: object, method: str, params: object) -> None:
+        if method not in self._service.methods:
+            message = f"This worker has no method {method}. Run `{self._service.reinstall}` again."
+            self.peer.reject(request_id, METHOD_NOT_FOUND, message)
+            return
+        call = Call(self.peer, request_id, params)
+        if self._is_winding_down:
+            call.cancel.set()
+        self._calls[request_id] = (call, asyncio.create_task(self._answer(request_id, method, call)))
+
+    def on_notification(self, method: str, params: object) -> None:
+        try:
+            if method == "cancel" and (open_call := self._calls.get(dig(params, "call"))):
+                open_call[0].cancel.set()
+            elif listener := self._service.listeners.get(method):
+                listener(params)
+        except Exception:
+            logger.exception("The notification %s failed", method)
+
+    def on_unreadable(self, frame: Unreadable) -> None:
+        logger.error("A message from the host was dropped: %s", frame.reason)
+
+    async def wind_down(self) -> None:
+        self._is_winding_down = True
+        for call, _ in self._calls.values():
+            call.cancel.set()
+        while self._calls:
+            await asyncio.wait([answering for _, answering in self._calls.values()])
+        if self._service.close:
+            await self._service.close()
+
+    async def _answer(self, request_id: object, method: str, call: Call) -> None:
+        try:
+            self.peer.respond(request_id, await self._service.methods[method](call))
+        except Exception as error:
+            logger.exception("The call %s failed", method)
+            self.peer.reject(request_id, INTERNAL_ERROR, f"{type(error).__name__}: {error}")
+        finally:
+            del self._calls[request_id]
