@@ -20,7 +20,7 @@ from .kiro import probes
 from .kiro.account import balance_for
 from .kiro.models import live_models, settle_model
 from .kiro.route import choose_route
-from .launch.blueprint import Blueprint, Parts, draw_up, read_instructions
+from .launch.blueprint import Blueprint, BlueprintInputs, Instructions, build_blueprint, read_instructions
 from .launch.endpoint import agent_endpoint
 from .launch.environment import SET_IN_EVERY_RUN, agent_variables
 from .launch.mcp import gather_servers
@@ -101,7 +101,7 @@ class _SelfTest:
                 return site
         return None
 
-    def _check_files(self, config: AgentConfig, site: Site) -> Parts | None:
+    def _check_files(self, config: AgentConfig, site: Site) -> BlueprintInputs | None:
         instructions = self._check_instructions(config, site)
         known = "paperclipRuntimeSkills" in self.context.config
         skills = load_skills(self.context.config, self._warner("skills")) if known else []
@@ -125,21 +125,21 @@ class _SelfTest:
                 self._redactor.add(servers.secrets(site.env))
                 names = ", ".join([*servers.names, "those that Paperclip supplies"])
                 self._report("mcp", f"MCP servers: {names}. Only a run shows whether they start.")
-                return None if instructions is None else Parts(source, instructions, skills, servers)
+                return None if instructions is None else BlueprintInputs(source, instructions, skills, servers)
         return None
 
-    def _check_instructions(self, config: AgentConfig, site: Site) -> str | None:
+    def _check_instructions(self, config: AgentConfig, site: Site) -> Instructions | None:
         path = config.instructions_file_path
         if path and not (os.path.isabs(path) or config.instructions_root_path or config.cwd):
             self._report("instructions", f"The instructions are read from {path} in each task's workspace.")
-            return ""
+            return Instructions()
         with self._checking("instructions"):
             instructions = read_instructions(config, site)
             self._report("instructions", f"The instructions are in {path}." if path else "No instructions file is set.")
             return instructions
         return None
 
-    async def _check_kiro(self, config: AgentConfig, site: Site, parts: Parts | None) -> Route | None:
+    async def _check_kiro(self, config: AgentConfig, site: Site, parts: BlueprintInputs | None) -> Route | None:
         with self._checking("command"):
             executable = site.executable
             with self._checking("lane"):
@@ -154,13 +154,13 @@ class _SelfTest:
                 return route
         return None
 
-    def _check_profile(self, config: AgentConfig, site: Site, route: Route, parts: Parts) -> Blueprint | None:
+    def _check_profile(self, config: AgentConfig, site: Site, route: Route, parts: BlueprintInputs) -> Blueprint | None:
         if config.permission_mode == "approve-all" and config.trust_tools is not None:
             message = "trustTools restricts nothing under approve-all: every other tool is approved too."
             self._report("permissions", message, "warn", "Use a stricter permissionMode, or the profile's tools.")
         with self._checking("profile"):
             _require_writable(site.agent_folders[1])
-            blueprint = draw_up(config, site, route, parts, self._warner("profile"))
+            blueprint = build_blueprint(config, site, route, parts, self._warner("profile"))
             self._report("profile", f"The agent starts from {parts.source.origin}. Each run checks that Kiro loads it.")
             if blueprint.requires_mcp and not parts.servers.any_from_operator:
                 self._report("mcp", "requireMcpStartup is on, so a run fails unless Paperclip gives it a connection.")
