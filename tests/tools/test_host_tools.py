@@ -148,21 +148,28 @@ def test_the_example_plugin_is_found_through_its_entry_point(rig):
 WITHOUT_THE_SDK = """
 import asyncio, json, sys
 sys.modules["mcp"] = None
-from paperclip_kiro import Controls, ExecutionContext, Host
+from paperclip_kiro import Controls, ExecutionContext, Host, HostTool
 import paperclip_kiro.cli.app, paperclip_kiro.paperclip.worker
 context = ExecutionContext(config=json.loads(sys.argv[1]), prompt="Go.")
-for tools in ([], [print]):
+for tools in ([HostTool(lambda a, b: a * b, "times", input_schema={})], [print]):
     print(asyncio.run(Host().adapter("kiro_acp").execute(context, Controls(tools=tools))).error_message)
 """
 
 
-def test_the_plain_adapter_never_needs_the_mcp_sdk(rig):
+def test_only_a_schema_from_annotations_needs_the_mcp_sdk(rig):
+    rig.script(call("times", a=6, b=7))
     done = subprocess.run(
         [sys.executable, "-c", WITHOUT_THE_SDK, json.dumps(rig.config)], capture_output=True, text=True
     )
-    plain, with_tools = done.stdout.splitlines()
-    assert plain == "None"
-    assert "mcp extra" in with_tools
+    described, annotated = done.stdout.splitlines()
+    assert (described, outcomes(rig)) == ("None", [("completed", "42")])
+    assert "mcp extra" in annotated
+
+
+def test_a_veto_need_not_be_async(rig):
+    rig.script(call("add", a=13), call("add", a=1))
+    rig.run(controls={"tools": [add], "veto": lambda _name, given: "unlucky" if given["a"] == 13 else None}).ok()
+    assert outcomes(rig) == [("failed", "The host refused this call: unlucky"), ("completed", "2")]
 
 
 def test_a_veto_judges_the_arguments_that_the_tool_would_get(rig):

@@ -1,1 +1,1 @@
-"""A host's Python functions, served to Kiro over MCP for the length of a run."""
+"""A host's functions, served to Kiro over MCP for the length of a session."""

@@ -1,71 +1,150 @@
-"""The loopback MCP endpoint, which answers only to the run's own token."""
+"""The loopback MCP endpoint, which answers only to its own token."""
 
 import asyncio
+import json
 import secrets
-import socket
 from collections.abc import AsyncIterator
-from contextlib import AbstractContextManager, asynccontextmanager, nullcontext
-from typing import Any
+from contextlib import asynccontextmanager, suppress
+from http import HTTPStatus
 
-import uvicorn
-from mcp import types
-from mcp.server.lowlevel.server import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import Receive, Scope, Send
+import h11
 
+from ..contract.loose import Json, dig, object_at, text_at
+from ..version import __version__
+from .http import Exchange, RefusedError
 from .toolbox import Toolbox
 
+KEEP_ALIVE_SECONDS = 15.0
+_REQUEST_SECONDS = 30
 _SHUTDOWN_SECONDS = 3
-
-
-class _GuestServer(uvicorn.Server):
-    def capture_signals(self) -> AbstractContextManager[None]:  # type: ignore[override]
-        return nullcontext()  # The signals are the host's.
+_PROTOCOL_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25")
+_METHOD_NOT_FOUND = -32601
+_JSON = "application/json"
+_CLIENT_HEADER = "mcp-session-id"
 
 
 @asynccontextmanager
 async def serve(toolbox: Toolbox) -> AsyncIterator[tuple[str, str]]:
-    """Yields the URL and the bearer token. The port is closed when the block ends."""
-    token = secrets.token_urlsafe(32)
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        origin = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        manager = StreamableHTTPSessionManager(_mcp_server(toolbox), json_response=True, stateless=True)
+    """Yields the URL and the bearer token. When the block ends, open calls are cancelled and the port is closed."""
+    endpoint = _Endpoint(toolbox)
+    server = await asyncio.start_server(endpoint.accept, "127.0.0.1", 0)
+    endpoint.origin = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
+    try:
+        yield f"{endpoint.origin}/mcp", endpoint.token
+    finally:
+        server.close()
+        await endpoint.hang_up()
 
-        async def guarded(scope: Scope, receive: Receive, send: Send) -> None:
-            headers = Headers(scope=scope)
-            if headers.get("origin", origin) != origin:
-                await PlainTextResponse("Foreign origin.", 403)(scope, receive, send)
-            elif not secrets.compare_digest(headers.get("authorization", "").encode(), f"Bearer {token}".encode()):
-                await PlainTextResponse("Wrong token.", 401)(scope, receive, send)
+
+class _Endpoint:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self.origin = ""
+        self.token = secrets.token_urlsafe(32)
+        self._toolbox = toolbox
+        self._connections: set[asyncio.Task[None]] = set()
+        self._calls: dict[tuple[str, str], asyncio.Task[Json]] = {}
+
+    def accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        connection = asyncio.create_task(self._serve(Exchange(reader, writer)))
+        self._connections.add(connection)
+        connection.add_done_callback(self._connections.discard)
+        connection.add_done_callback(lambda _: writer.close())
+
+    async def hang_up(self) -> None:
+        for connection in self._connections:
+            connection.cancel()
+        if ending := [*self._connections, *self._toolbox.cancel_calls()]:
+            # A tool that ignores its cancellation must not hold the result back.
+            await asyncio.wait(ending, timeout=_SHUTDOWN_SECONDS)
+
+    async def _serve(self, exchange: Exchange) -> None:
+        with suppress(ConnectionError, TimeoutError, h11.LocalProtocolError):
+            try:
+                async with asyncio.timeout(_REQUEST_SECONDS):
+                    client, message = await self._admit(exchange)
+            except RefusedError as refusal:
+                exchange.respond(refusal.status, "text/plain", str(refusal).encode(), ("allow", "POST"))
+                # To close on a body that is still coming would reset the connection, and lose the refusal.
+                await asyncio.wait_for(exchange.hung_up(), _SHUTDOWN_SECONDS)
             else:
-                await manager.handle_request(scope, receive, send)
+                await self._answer(exchange, client, message)
 
-        config = uvicorn.Config(
-            guarded, lifespan="off", ws="none", log_config=None, access_log=False, timeout_graceful_shutdown=1
-        )
-        server = _GuestServer(config)
+    async def _admit(self, exchange: Exchange) -> tuple[str, Json]:
+        request = await exchange.request()
+        headers = {name.decode(): value.decode("latin-1") for name, value in request.headers}
+        if headers.get("origin", self.origin) != self.origin:
+            raise RefusedError(HTTPStatus.FORBIDDEN, "Foreign origin.")
+        if not secrets.compare_digest(headers.get("authorization", "").encode(), f"Bearer {self.token}".encode()):
+            raise RefusedError(HTTPStatus.UNAUTHORIZED, "Wrong token.")
+        if request.method != b"POST":
+            raise RefusedError(HTTPStatus.METHOD_NOT_ALLOWED, "Only POST is served.")
+        body = await exchange.body(int(headers.get("content-length", 0)))
+        with suppress(ValueError, RecursionError):
+            if isinstance(message := json.loads(body), dict):
+                return headers.get(_CLIENT_HEADER, ""), message
+        raise RefusedError(HTTPStatus.BAD_REQUEST, "The body is not a JSON-RPC message.")
 
-        async def run() -> None:
-            async with manager.run():
-                await server.serve([listener])
+    async def _answer(self, exchange: Exchange, client: str, message: Json) -> None:
+        method, params = text_at(message, "method"), object_at(message, "params")
+        if method == "notifications/cancelled" and (call := self._calls.get((client, repr(params.get("requestId"))))):
+            call.cancel()
+        if not method or "id" not in message:
+            exchange.respond(HTTPStatus.ACCEPTED, _JSON, b"")
+        elif method == "initialize":
+            # Nothing is kept under this id. It tells apart the request ids of Kiro and of its sub-agents.
+            label = (_CLIENT_HEADER, secrets.token_hex(8))
+            exchange.respond(HTTPStatus.OK, _JSON, _frame(id=message["id"], result=_greeting(params)), label)
+        elif method == "tools/call":
+            await self._call(exchange, client, message["id"], params)
+        elif method in ("tools/list", "ping"):
+            result = {"tools": self._toolbox.catalogue} if method == "tools/list" else {}
+            exchange.respond(HTTPStatus.OK, _JSON, _frame(id=message["id"], result=result))
+        else:
+            error = {"code": _METHOD_NOT_FOUND, "message": "Method not found"}
+            exchange.respond(HTTPStatus.OK, _JSON, _frame(id=message["id"], error=error))
 
-        serving = asyncio.create_task(run())
+    async def _call(self, exchange: Exchange, client: str, request_id: object, params: Json) -> None:
+        key = (client, repr(request_id))
+        call = self._calls[key] = self._toolbox.start(text_at(params, "name"), object_at(params, "arguments"))
+        dropped = asyncio.create_task(exchange.hung_up())
+        dropped.add_done_callback(lambda _: call.cancel())
         try:
-            yield f"{origin}/mcp", token
+            is_streaming = await _keep_alive(exchange, call, dig(params, "_meta", "progressToken"))
         finally:
-            server.should_exit = True
-            # A tool that is stuck in a thread cannot be stopped, and must not hold the result back.
-            await asyncio.wait([serving], timeout=_SHUTDOWN_SECONDS)
-            serving.cancel()
+            self._calls.pop(key, None)
+            dropped.cancel()
+        answer = _frame(id=request_id, result=self._toolbox.result_of(call))
+        if is_streaming:
+            exchange.write(_event(answer))
+            exchange.end()
+        else:
+            exchange.respond(HTTPStatus.OK, _JSON, answer)
 
 
-def _mcp_server(toolbox: Toolbox) -> Server[Any]:
-    async def list_tools(_context: object, _page: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[types.Tool.model_validate(tool) for tool in toolbox.catalogue])
+async def _keep_alive(exchange: Exchange, call: asyncio.Task[Json], progress_token: object) -> bool:
+    """HTTP clients give up on a silent response, so a long call's becomes an event stream. Returns whether it did."""
+    beats = 0
+    while not (await asyncio.wait([call], timeout=KEEP_ALIVE_SECONDS))[0]:
+        if not beats:
+            exchange.begin(HTTPStatus.OK, "text/event-stream")
+        beats += 1
+        progress = _frame(method="notifications/progress", params={"progressToken": progress_token, "progress": beats})
+        exchange.write(b": waiting\n\n" if progress_token is None else _event(progress))
+    return beats > 0
 
-    async def call_tool(_context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await toolbox.call(call.name, call.arguments or {})
 
-    return Server("host_tools", on_list_tools=list_tools, on_call_tool=call_tool)
+def _greeting(params: Json) -> Json:
+    wanted = params.get("protocolVersion")
+    return {
+        "protocolVersion": wanted if wanted in _PROTOCOL_VERSIONS else _PROTOCOL_VERSIONS[-1],
+        "capabilities": {"tools": {}},
+        "serverInfo": {"name": "host_tools", "version": __version__},
+    }
+
+
+def _frame(**fields: object) -> bytes:
+    return json.dumps({"jsonrpc": "2.0", **fields}).encode()
+
+
+def _event(frame: bytes) -> bytes:
+    return b"event: message\ndata: " + frame + b"\n\n"

@@ -1,4 +1,4 @@
-"""The way in, which imports the MCP SDK only for a run that has tools."""
+"""The way in: serves a host's tools for the length of a block."""
 
 import asyncio
 import importlib
@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from ..contract.errors import config_error
 from ..contract.events import Warn
 from ..contract.loose import Json
-from ..contract.request import RuntimeMcpServer, Tools, Veto
+from ..contract.request import HostTool, RuntimeMcpServer, Tools, Veto
 from ..transcript.redaction import Redactor
+from .endpoint import serve
+from .toolbox import Toolbox
 
 HOST_TOOLS_CONNECTION = "host-tools"
 
@@ -21,6 +23,8 @@ class LentTools:
     catalogue: Sequence[Json] = ()
     is_busy: Callable[[], bool] = bool
     """Whether the host is at work on a call, which Kiro then waits for in silence."""
+    cancel_calls: Callable[[], object] = bool
+    """Ends the calls that are open or queued. Later ones are served."""
 
 
 @asynccontextmanager
@@ -28,18 +32,21 @@ async def lend_tools(tools: Tools, veto: Veto | None, redactor: Redactor, warn: 
     if not tools:
         yield LentTools()
         return
-    try:
-        # The first import takes over a second, which other runs should not wait for.
-        await asyncio.to_thread(importlib.import_module, f"{__package__}.endpoint")
-    except ImportError as error:
-        raise config_error(
-            f"A plugin offers host tools, and the MCP SDK is missing ({error})",
-            "Install paperclip-kiro with its mcp extra.",
-        ) from None
-    from .endpoint import serve
-    from .toolbox import Toolbox
-
-    toolbox = Toolbox(tools, veto, redactor, warn)
+    offered = [tool if isinstance(tool, HostTool) else HostTool(tool) for tool in tools]
+    if any(tool.input_schema is None for tool in offered):
+        await _import_the_sdk()
+    toolbox = Toolbox(offered, veto, redactor, warn)
     async with serve(toolbox) as (url, token):
         server = RuntimeMcpServer(name="host_tools", url=url, token=token, connection_id=HOST_TOOLS_CONNECTION)
-        yield LentTools([server], toolbox.catalogue, toolbox.is_busy)
+        yield LentTools([server], toolbox.catalogue, toolbox.is_busy, toolbox.cancel_calls)
+
+
+async def _import_the_sdk() -> None:
+    try:
+        # The first import takes over a second, which other runs should not wait for.
+        await asyncio.to_thread(importlib.import_module, f"{__package__}.annotated")
+    except ImportError as error:
+        raise config_error(
+            f"A host tool takes its schema from annotations, and the MCP SDK is missing ({error})",
+            "Install paperclip-kiro with its mcp extra, or give the tool an input_schema.",
+        ) from None

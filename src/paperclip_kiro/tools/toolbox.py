@@ -1,4 +1,4 @@
-"""The tools of one run: their names and schemas, and one call at a time."""
+"""The tools of one session: their names and schemas, and one call at a time."""
 
 import asyncio
 import contextvars
@@ -7,17 +7,16 @@ import hashlib
 import inspect
 import re
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
-from mcp import types
-from mcp.server.mcpserver import Context
-from mcp.server.mcpserver.tools.base import Tool
+from pydantic_core import to_json
 
 from ..contract.events import Warn
 from ..contract.loose import Json
-from ..contract.request import HostTool, Tools, Veto
+from ..contract.request import HostTool, Image, Veto
 from ..transcript.redaction import Redactor
 
 _NAME_KIRO_ACCEPTS = re.compile(r"[a-zA-Z][a-zA-Z0-9_]{0,63}")
@@ -31,8 +30,30 @@ def alias(name: str) -> str:
     return f"{stem}_{hashlib.sha256(ascii(name).encode()).hexdigest()[:8]}"
 
 
-class _VetoedError(Exception):
-    pass
+class ToolError(Exception):
+    """Raised by a host tool to fail a call in its own words, with nothing put before them."""
+
+
+@dataclass(frozen=True)
+class _Tool:
+    name: str
+    description: str
+    schema: Json
+    run: Callable[[Json], Awaitable[Json]]
+
+
+def _content(answer: object) -> list[Json]:
+    if answer is None:
+        return []
+    if isinstance(answer, Image):
+        return [{"type": "image", "mimeType": answer.mime_type, "data": answer.data}]
+    if isinstance(answer, list | tuple) and answer and all(isinstance(part, str | Image) for part in answer):
+        return [block for part in answer for block in _content(part)]
+    return [{"type": "text", "text": answer if isinstance(answer, str) else to_json(answer, fallback=str).decode()}]
+
+
+async def _run_unchecked(function: Callable[..., Awaitable[object]], arguments: Json) -> Json:
+    return {"content": _content(await function(**arguments)), "isError": False}
 
 
 async def _in_daemon_thread(work: Callable[[], object]) -> object:
@@ -51,49 +72,60 @@ async def _in_daemon_thread(work: Callable[[], object]) -> object:
 
 
 class Toolbox:
-    def __init__(self, tools: Tools, veto: Veto | None, redactor: Redactor, warn: Warn) -> None:
+    def __init__(self, tools: Sequence[HostTool], veto: Veto | None, redactor: Redactor, warn: Warn) -> None:
         self._veto = veto
         self._redactor = redactor
         self._warn = warn
         self._one_at_a_time = asyncio.Lock()
-        self._tools: dict[str, tuple[str, Tool]] = {}
+        self._open_calls: set[asyncio.Task[Json]] = set()
+        self._tools: dict[str, _Tool] = {}
         for offered in tools:
-            self._add(offered if isinstance(offered, HostTool) else HostTool(offered))
+            self._add(offered)
 
     @property
     def catalogue(self) -> list[Json]:
         return [
-            {"name": tool.name, "description": tool.description, "inputSchema": tool.parameters}
-            for _, tool in self._tools.values()
+            {"name": name, "description": tool.description, "inputSchema": tool.schema}
+            for name, tool in self._tools.items()
         ]
 
     def is_busy(self) -> bool:
         return self._one_at_a_time.locked()
 
-    async def call(self, called: str, arguments: Json) -> types.CallToolResult:
-        if called not in self._tools:
+    def start(self, called: str, arguments: Json) -> asyncio.Task[Json]:
+        call = asyncio.create_task(self._call(called, arguments))
+        self._open_calls.add(call)
+        call.add_done_callback(self._open_calls.discard)
+        return call
+
+    def result_of(self, call: asyncio.Task[Json]) -> Json:
+        return self._error("The call was cancelled.") if call.cancelled() else call.result()
+
+    def cancel_calls(self) -> list[asyncio.Task[Json]]:
+        return [call for call in self._open_calls if call.cancel()]
+
+    async def _call(self, called: str, arguments: Json) -> Json:
+        if not (tool := self._tools.get(called)):
             return self._error(f"There is no tool named {called}.")
-        name, tool = self._tools[called]
-        context: Context[Any, Any] = Context()
         async with self._one_at_a_time:
             try:
-                return cast(types.CallToolResult, await tool.run(arguments, context, convert_result=True))
+                return await tool.run(arguments)
+            except ToolError as error:
+                return self._error(str(error))
             except Exception as error:
-                cause = error.__cause__ or error
-        if isinstance(cause, _VetoedError):
-            return self._error(f"The host refused this call: {cause}")
-        return self._error(f"{name} failed: {type(cause).__name__}: {cause}")
+                return self._error(f"{tool.name} failed: {type(error).__name__}: {error}")
 
-    def _guarded(self, name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-        """Called with the arguments as the SDK has parsed them, so that a veto judges what the tool would get."""
+    def _guarded(self, name: str, function: Callable[..., Any]) -> Callable[..., Awaitable[object]]:
+        """Called with the arguments as they have been parsed, so that a veto judges what the tool would get."""
 
         @functools.wraps(function)
         async def guarded(**arguments: object) -> object:
             try:
                 verdict = self._veto(name, arguments) if self._veto else None
                 if (reason := await verdict if inspect.isawaitable(verdict) else verdict) is not None:
-                    raise _VetoedError(reason)
-                answer = await _in_daemon_thread(functools.partial(function, **arguments))
+                    raise ToolError(f"The host refused this call: {reason}")
+                work = functools.partial(function, **arguments)
+                answer = work() if inspect.iscoroutinefunction(function) else await _in_daemon_thread(work)
                 return await answer if inspect.isawaitable(answer) else answer
             except SystemExit as leaving:  # As argparse does. It would end the host's event loop.
                 raise RuntimeError(f"it tried to exit ({leaving.code})") from None
@@ -107,15 +139,17 @@ class Toolbox:
             return
         # Kiro drops a tool that has no description.
         description = (offered.description or offered.function.__doc__ or "").strip() or name
+        guarded = self._guarded(name, offered.function)
+        if offered.input_schema is not None:
+            schema = {"type": "object", **offered.input_schema}  # MCP requires the type.
+            self._tools[alias(name)] = _Tool(name, description, schema, functools.partial(_run_unchecked, guarded))
+            return
+        from .annotated import describe
+
         try:
-            tool = Tool.from_function(
-                self._guarded(name, offered.function), alias(name), description=description, structured_output=False
-            )
+            self._tools[alias(name)] = _Tool(name, description, *describe(guarded, alias(name)))
         except Exception as error:
             self._warn(f"The host tool {name} is left out: its annotations give no schema ({error}).")
-        else:
-            self._tools[tool.name] = (name, tool)
 
-    def _error(self, message: str) -> types.CallToolResult:
-        text = types.TextContent(type="text", text=self._redactor.clean(message))
-        return types.CallToolResult(content=[text], is_error=True)
+    def _error(self, message: str) -> Json:
+        return {"content": [{"type": "text", "text": self._redactor.clean(message)}], "isError": True}
