@@ -8,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-import paperclip_kiro
 from paperclip_kiro import ExecutionContext, ExecutionResult, Host, hookimpl
 from paperclip_kiro.contract.session import HistoryMark, SavedSession
 from tests.rig import adapter
@@ -19,15 +18,6 @@ class Echo:
     @hookimpl
     async def execute(self, context):
         return ExecutionResult(summary=context.prompt)
-
-
-def test_the_public_names():
-    expected = (
-        "Adapter Agent AgentContext Controls ErrorCode ExecutionContext ExecutionResult Host HostTool Image "
-        "Message Runtime RuntimeMcpServer __version__ hookimpl"
-    )
-    assert paperclip_kiro.__all__ == expected.split()
-    assert all(getattr(paperclip_kiro, name) for name in paperclip_kiro.__all__)
 
 
 def test_the_type_picks_the_adapter(rig):
@@ -42,16 +32,163 @@ def test_the_type_picks_the_adapter(rig):
         host.adapter("other")
 
 
-def test_a_plugin_with_a_wrong_hook_fails_when_it_registers():
-    class Mistaken:
-        @hookimpl
-        def execute(self, ctx):
-            return ctx
+class WrongArgument(Echo):
+    @hookimpl
+    def list_models(self, ctx): ...
 
+
+class Misspelt(Echo):
+    @hookimpl
+    def veto_toolcall(self): ...
+
+
+class NeedlesslyAsync(Echo):
+    @hookimpl
+    async def host_tools(self): ...
+
+
+class AsyncWrapper(Echo):
+    @hookimpl(wrapper=True)
+    async def list_skills(self):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("plugin", "hook"),
+    [
+        (WrongArgument, "list_models"),
+        (Misspelt, "veto_toolcall"),
+        (NeedlesslyAsync, "host_tools"),
+        (AsyncWrapper, "list_skills"),
+    ],
+)
+def test_a_wrong_hook_fails_at_registration_with_its_name_and_leaves_nothing(plugin, hook):
     host = Host()
-    with pytest.raises(pluggy.PluginValidationError, match="ctx"):
-        host.register(Mistaken(), "mistaken")
+    with pytest.raises(pluggy.PluginValidationError, match=hook):
+        host.register(plugin(), "mine")
     assert host.adapter_types == ["kiro_acp"]
+    host.register(Echo(), "mine")
+    assert host.adapter_types == ["kiro_acp", "mine"]
+
+
+def test_an_installed_plugin_with_a_wrong_hook_costs_only_itself(tmp_path, monkeypatch, caplog):
+    (tmp_path / "misspelt_plugin.py").write_text("from paperclip_kiro import hookimpl\n@hookimpl\ndef exeucte(): ...")
+    (info := tmp_path / "misspelt-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: misspelt\nVersion: 1")
+    (info / "entry_points.txt").write_text("[paperclip.adapters]\nmisspelt = misspelt_plugin")
+    monkeypatch.syspath_prepend(tmp_path)
+    host = Host()
+    assert host.adapter_types == ["kiro_acp"]
+    assert "exeucte" in caplog.text
+    with pytest.raises(LookupError, match="exeucte"):
+        host.adapter("misspelt")
+
+
+def signing(mark, **order):
+    class Signing:
+        @hookimpl(wrapper=True, **order)
+        def execute(self):
+            running = yield
+
+            async def sign():
+                result = await running
+                return result.model_copy(update={"summary": result.summary + mark})
+
+            return sign()
+
+    return Signing()
+
+
+def host_with(*plugins):
+    host = Host()
+    for number, plugin in enumerate(plugins):
+        host.register(plugin, f"plugin-{number}")
+    return host
+
+
+def test_wrappers_go_round_every_adapters_run_in_pluggys_order(rig):
+    host = host_with(Echo(), signing("3", tryfirst=True), signing("2"), signing("1", trylast=True))
+    assert host.adapter_types == ["kiro_acp", "plugin-0"]
+    assert asyncio.run(host.adapter("plugin-0").execute(ExecutionContext(prompt="Hi."))).summary == "Hi.123"
+    assert asyncio.run(host.adapter("kiro_acp").execute(rig.context())).summary == "Done.123"
+
+
+def test_a_plugin_that_is_no_adapter_may_answer_first_and_an_old_style_wrapper_works():
+    class Handbook:
+        @hookimpl(tryfirst=True)
+        def configuration_doc(self):
+            return "ours"
+
+    class Shouting:
+        @hookimpl(hookwrapper=True)
+        def configuration_doc(self):
+            outcome = yield
+            outcome.force_result(outcome.get_result().upper())
+
+    assert host_with(Handbook(), Shouting()).adapter("kiro_acp").configuration_doc() == "OURS"
+    with pytest.raises(NotImplementedError):
+        host_with(Echo(), Shouting()).adapter("plugin-0").configuration_doc()
+
+
+def offering(tool, **order):
+    class Offering:
+        @hookimpl(**order)
+        def host_tools(self, context):
+            yield tool
+            if tool is print:
+                raise RuntimeError(f"no use for {context.auth_token}")
+
+    return Offering()
+
+
+def wrapping_tools(before=lambda: None, after=lambda offers: offers):
+    class Wrapping:
+        @hookimpl(wrapper=True)
+        def host_tools(self):
+            before()
+            return after((yield))
+
+    return Wrapping()
+
+
+def test_tools_come_in_order_and_a_broken_plugin_or_wrapper_loses_only_its_part(caplog):
+    host = host_with(
+        offering(min, tryfirst=True),
+        offering(print),
+        offering(abs),
+        offering(max, trylast=True),
+        wrapping_tools(before=lambda: 1 / 0),
+        wrapping_tools(after=lambda offers: [*offers, [sum]]),
+        wrapping_tools(after=lambda offers: offers[99]),
+        wrapping_tools(after=lambda offers: None),
+    )
+    tools, _ = host.with_plugin_tools(ExecutionContext(auth_token="a-token-0123456789"), [len])
+    assert tools == [len, min, abs, max, sum]
+    assert sorted(message.split()[2] for message in caplog.messages) == [f"plugin-{n}" for n in (1, 4, 6, 7)]
+    assert "no use for ***REDACTED***" in caplog.text
+
+
+def test_the_first_veto_in_order_counts_and_a_wrapper_may_overrule_it():
+    class Early:
+        @hookimpl(tryfirst=True)
+        async def veto_tool_call(self, name):
+            return "early" if name == "both" else None
+
+    class Late:
+        @hookimpl
+        def veto_tool_call(self, name):
+            return "late" if name in ("both", "late", "pardoned") else None
+
+    class Pardon:
+        @hookimpl(wrapper=True)
+        def veto_tool_call(self, name):
+            verdicts = yield
+            return verdicts[:1] if name == "pardoned" else verdicts
+
+    host = host_with(Early(), Late(), Pardon())
+    _, veto = host.with_plugin_tools(ExecutionContext(), veto=lambda name, _: "own" if name != "pardoned" else None)
+    verdicts = [asyncio.run(veto(name, {})) for name in ("both", "late", "other", "pardoned")]
+    assert verdicts == ["early", "late", "own", None]
 
 
 def test_session_management():

@@ -1,4 +1,4 @@
-"""The hooks. An adapter is a plugin that has `execute`; its type is its entry point's name."""
+"""The hooks. An adapter is a plugin that has an `execute` that is no wrapper; its type is its name."""
 
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
@@ -20,6 +20,7 @@ from .contract.session import SessionCodec
 
 PROJECT = "paperclip"
 ENTRY_POINT_GROUP = "paperclip.adapters"
+NEVER_AWAITED = ("get_config_schema", "configuration_doc", "session_management", "session_codec", "host_tools")
 
 hookspec = pluggy.HookspecMarker(PROJECT)
 hookimpl = pluggy.HookimplMarker(PROJECT)

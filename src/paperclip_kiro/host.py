@@ -1,15 +1,14 @@
 """Load the installed plugins, and pick an adapter by its type."""
 
 import inspect
-import logging
-from collections.abc import Callable
+from collections.abc import Callable, Generator, Iterable
 from dataclasses import replace
 from importlib.metadata import entry_points
 from typing import Any, cast
 
 import pluggy
 
-from . import hookspecs
+from . import diagnostics, hookspecs
 from .contract.loose import Json
 from .contract.reports import (
     ConfigSchema,
@@ -19,11 +18,12 @@ from .contract.reports import (
     SessionManagement,
     SkillSnapshot,
 )
-from .contract.request import AgentContext, Controls, ExecutionContext, HostTool
+from .contract.request import AgentContext, Controls, ExecutionContext, Tools, Veto
 from .contract.result import ExecutionResult
 from .contract.session import SessionCodec
+from .launch.secrets import redactor_for
 
-logger = logging.getLogger(__name__)
+logger = diagnostics.get_logger(__name__)
 
 
 class Host:
@@ -41,16 +41,27 @@ class Host:
                 logger.warning("The plugin %s did not load: %r", entry_point.name, error)
 
     def register(self, plugin: object, name: str) -> None:
-        """Add a module or an object that has `@hookimpl` functions."""
+        """Add a module or an object that has `@hookimpl` functions. A wrong hook raises, and nothing is added."""
         try:
             self._manager.register(plugin, name)
+            self._manager.check_pending()
+            _refuse_misplaced_async(self._manager, plugin)
         except pluggy.PluginValidationError:
             self._manager.unregister(plugin, name)
             raise
+        for implementation in self._manager.hook.host_tools.get_hookimpls():
+            if implementation.plugin is plugin:
+                implementation.function = _forgiven(implementation)  # type: ignore[misc]
 
     @property
     def adapter_types(self) -> list[str]:
-        return sorted(implementation.plugin_name for implementation in self._manager.hook.execute.get_hookimpls())
+        return sorted(implementation.plugin_name for implementation in _answering(self._manager.hook.execute))
+
+    def with_plugin_tools(
+        self, context: ExecutionContext, tools: Tools = (), veto: Veto | None = None
+    ) -> tuple[Tools, Veto]:
+        """The given tools and then every plugin's, and a veto that asks the plugins and then the given one."""
+        return _with_plugin_tools(self._manager, context, tools, veto)
 
     def adapter(self, adapter_type: str) -> "Adapter":
         if adapter_type not in self.adapter_types:
@@ -70,7 +81,9 @@ class Adapter:
         self.type = adapter_type
 
     async def execute(self, context: ExecutionContext, controls: Controls | None = None) -> ExecutionResult:
-        controls = self._with_plugin_tools(context, controls or Controls())
+        controls = controls or Controls()
+        tools, veto = _with_plugin_tools(self._manager, context, controls.tools, controls.veto)
+        controls = replace(controls, tools=tools, veto=veto)
         return cast(ExecutionResult, await _settled(self._call("execute", context=context, controls=controls)))
 
     async def test_environment(self, context: AgentContext | None = None) -> SelfTestReport:
@@ -107,35 +120,73 @@ class Adapter:
         return await _settled(self._call(hook, context=context or AgentContext(), **more))
 
     def _call(self, hook: str, **arguments: object) -> object:
-        for implementation in self._implementations(hook):
-            if implementation.plugin_name == self.type:
-                return _invoke(implementation, arguments)
-        raise NotImplementedError(f"The adapter {self.type} has no {hook} hook.")
+        """Every plugin takes part but the other adapters."""
+        others = [one.plugin for one in _answering(self._manager.hook.execute) if one.plugin_name != self.type]
+        caller = self._manager.subset_hook_caller(hook, others)
+        if not _answering(caller):
+            raise NotImplementedError(f"The adapter {self.type} has no {hook} hook.")
+        return caller(**arguments)
 
-    def _implementations(self, hook: str) -> list[pluggy.HookImpl]:
-        """In pluggy's order. They are called one by one, since pluggy stops at the first exception."""
-        return list(reversed(getattr(self._manager.hook, hook).get_hookimpls()))
 
-    def _with_plugin_tools(self, context: ExecutionContext, controls: Controls) -> Controls:
-        tools: list[HostTool | Callable[..., Any]] = list(controls.tools)
-        for implementation in self._implementations("host_tools"):
+def _is_wrapper(implementation: pluggy.HookImpl) -> bool:
+    return implementation.wrapper or implementation.hookwrapper
+
+
+def _answering(hook: pluggy.HookCaller) -> list[pluggy.HookImpl]:
+    return [implementation for implementation in hook.get_hookimpls() if not _is_wrapper(implementation)]
+
+
+def _refuse_misplaced_async(manager: pluggy.PluginManager, plugin: object) -> None:
+    for name in hookspecs.NEVER_AWAITED:
+        for one in getattr(manager.hook, name).get_hookimpls():
+            if one.plugin is plugin and inspect.iscoroutinefunction(one.function):
+                message = f"The hook {name!r} of the plugin {one.plugin_name!r} is async. Define it with a plain def."
+                raise pluggy.PluginValidationError(plugin, message)
+
+
+def _with_plugin_tools(
+    manager: pluggy.PluginManager, context: ExecutionContext, tools: Tools, veto: Veto | None
+) -> tuple[Tools, Veto]:
+    async def ask_everyone(name: str, arguments: Json) -> str | None:
+        verdicts = await _settled(manager.hook.veto_tool_call(context=context, name=name, arguments=arguments))
+        reasons = [await _settled(verdict) for verdict in cast(Iterable[object], verdicts)]
+        if given := [reason for reason in reasons if reason is not None]:
+            return str(given[0])
+        return cast(str | None, await _settled(veto(name, arguments))) if veto else None
+
+    if not manager.hook.host_tools.get_hookimpls():
+        return tools, ask_everyone
+    with diagnostics.about_run(context.run_id, redactor_for(context)):
+        offers = manager.hook.host_tools(context=context)
+    return [*tools, *(tool for offer in offers for tool in offer)], ask_everyone
+
+
+def _forgiven(implementation: pluggy.HookImpl) -> Callable[..., Any]:
+    """pluggy stops at the first exception, and a broken `host_tools` must cost only its own plugin's part."""
+    function, name = implementation.function, implementation.plugin_name
+
+    def offer(*arguments: object, **keywords: object) -> list[object]:
+        try:
+            return list(cast(Iterable[object] | None, function(*arguments, **keywords)) or ())
+        except Exception as error:
+            logger.warning("The plugin %s gave no tools: %r", name, error)
+            return []
+
+    def wrap(*arguments: object, **keywords: object) -> Generator[None, Any, object]:
+        wrapper, inner = cast(Generator[None, object, Any], function(*arguments, **keywords)), None
+        try:
+            next(wrapper)
+            inner = yield
             try:
-                tools += list(_invoke(implementation, {"context": context}) or ())
-            except Exception as error:
-                logger.warning("The plugin %s gave no tools: %r", implementation.plugin_name, error)
+                wrapper.send(inner)
+            except StopIteration as done:
+                return done.value if implementation.hookwrapper else [list(offer) for offer in done.value]
+            raise RuntimeError("it yields twice")
+        except Exception as error:
+            logger.warning("The plugin %s failed to wrap host_tools: %r", name, error)
+        return (yield) if inner is None else inner
 
-        async def veto(name: str, arguments: Json) -> str | None:
-            call = {"context": context, "name": name, "arguments": arguments}
-            for implementation in self._implementations("veto_tool_call"):
-                if (reason := await _settled(_invoke(implementation, call))) is not None:
-                    return str(reason)
-            return cast(str | None, await _settled(controls.veto(name, arguments))) if controls.veto else None
-
-        return replace(controls, tools=tools, veto=veto)
-
-
-def _invoke(implementation: pluggy.HookImpl, arguments: dict[str, Any]) -> Any:
-    return implementation.function(*(arguments[name] for name in implementation.argnames))
+    return wrap if _is_wrapper(implementation) else offer
 
 
 async def _settled(value: object) -> object:
