@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -35,6 +35,10 @@ class Spender:
     company_id: str = ""
     project_id: str = ""
     task_id: str = ""
+    host: str = ""
+    """Is `paperclip` if Paperclip is to be told the cost."""
+    project_name: str = ""
+    task_name: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,12 +94,27 @@ class Accountant:
         self._limits: Limits | None = None
         self._before: Balance | None = None
         self._after: Balance | None = None
+        self._spending = Spending("", False, None)
+        self._entry: Entry | None = None
 
     async def check_limits(self, account: str, read_balance: ReadBalance) -> None:
         self._limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
         self._before = await self._read_balance(read_balance, _FIRST_READ_SECONDS)
         for warning in await asyncio.to_thread(self._limits.check, self._before, datetime.now(UTC)):
             self._warn(warning)
+
+    async def begin(self, model: str) -> None:
+        self.note(Spending(model, True, None))
+
+    def note(self, spending: Spending) -> None:
+        self._spending = spending
+
+    async def add_late(self, spending: Spending) -> None:
+        """Credits that Kiro reported after the turn was settled. `spending` holds the new total."""
+        assert self._entry
+        more = (spending.metered or Decimal(0)) - (self._spending.metered or 0)
+        self.note(spending)
+        await self._record(replace(self._entry, metered=more, cost_usd=None, duration_ms=0))
 
     async def read_closing_balance(self, read_balance: ReadBalance, prompt_sent: bool) -> None:
         """Its answer also flushes out any credits that Kiro sends after the turn's end."""
@@ -115,11 +134,12 @@ class Accountant:
                 self._warn(f"Later runs will not know that the quota is spent. {error}")
         return failure
 
-    async def settle(self, spending: Spending) -> Bill:
+    async def settle(self, spending: Spending, failure: KiroError | None = None) -> Bill:
+        self.note(spending)
         metered = spending.metered if spending.prompt_sent else Decimal(0)
         cost = price(metered, self._before, self._after, self._config.credit_price_usd)
         spender = self._spender
-        entry = Entry(
+        self._entry = Entry(
             run_id=spender.run_id,
             company_id=spender.company_id,
             agent_id=spender.agent_id,
@@ -132,11 +152,14 @@ class Accountant:
             duration_ms=round((time.monotonic() - self._began) * 1000),
             finished_at=datetime.now(UTC),
         )
+        await self._record(self._entry)
+        return Bill(metered, cost, self._after or self._before, spending.is_lower_bound)
+
+    async def _record(self, entry: Entry) -> None:
         try:
             await asyncio.to_thread(self._ledger.record, entry)
         except KiroError as error:
             self._warn(f"This run is missing from the credit ledger. {error}")
-        return Bill(metered, cost, self._after or self._before, spending.is_lower_bound)
 
     async def _read_balance(self, read_balance: ReadBalance, seconds: float) -> Balance | None:
         began, balance = time.monotonic(), None
