@@ -1,6 +1,7 @@
 // CommonJS, since `require` honours NODE_PATH: ESLint is installed outside the checkout (see `make e2e`).
 const { configs } = require("@eslint/js");
 
+const GLOBALS = ["AbortController", "Buffer", "URL", "clearTimeout", "process", "setTimeout", "structuredClone"];
 const readonly = (...names) => Object.fromEntries(names.map((name) => [name, "readonly"]));
 
 module.exports = [
@@ -16,6 +17,6 @@ module.exports = [
   // The UI parser is left out: its worker has none of these.
   {
     files: ["**/*.js", "**/*.mjs"],
-    languageOptions: { globals: readonly("AbortController", "Buffer", "URL", "process", "setTimeout") },
+    languageOptions: { globals: readonly(...GLOBALS) },
   },
 ];

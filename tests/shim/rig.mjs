@@ -80,9 +80,8 @@ export class Rig {
     return wholeLines.map((line) => JSON.parse(line)).filter((entry) => entry.event === event);
   }
 
-  /** The keeper stands between the worker and Kiro. */
   workerOfLastRun() {
-    return parentOf(parentOf(this.journal("prompt").at(-1).pid));
+    return workerOf(this.journal("prompt").at(-1).pid);
   }
 
   survivors() {
@@ -103,6 +102,16 @@ function parentOf(pid) {
   const parent = Number(ps("ppid", pid));
   assert.ok(parent > 1, `${pid} has no parent of ours`);
   return parent;
+}
+
+/** The keeper stands between the worker and Kiro. */
+export function workerOf(kiroPid) {
+  return parentOf(parentOf(kiroPid));
+}
+
+export function children() {
+  const { pid, stdout } = spawnSync("pgrep", ["-P", String(process.pid)], { encoding: "utf8" });
+  return (stdout.match(/\d+/g) ?? []).map(Number).filter((child) => child !== pid);
 }
 
 export function isAlive(pid) {

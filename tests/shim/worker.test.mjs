@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
-import { HANG, isAlive, REPLY, Rig, until } from "./rig.mjs";
+import { children, HANG, isAlive, REPLY, Rig, until, workerOf } from "./rig.mjs";
 
 test("with Python gone the shim loads, and each call fails with the remedy", async (t) => {
   const rig = new Rig(t);
@@ -18,6 +18,7 @@ test("with Python gone the shim loads, and each call fails with the remedy", asy
   assert.equal(run.errorCode, "kiro_worker_unavailable");
   assert.match(run.errorMessage, remedy);
   assert.deepEqual(run.executionRecovery, { kind: "bootstrap", providerWorkStarted: false });
+  assert.equal(run.resultJson.conversationContinuation, "continue_conversation_v1");
 
   const report = await adapter.testEnvironment({ config: {} });
   assert.equal(report.status, "fail");
@@ -71,6 +72,28 @@ test("an idle worker does not keep the host from exiting", async (t) => {
 
   assert.deepEqual(await once(host, "exit"), [0, null]);
   assert.equal(rig.journal("prompt").length, 1);
+});
+
+test("the worker starts with the shim, and takes on what the server adds to its environment later", async (t) => {
+  const rig = new Rig(t);
+  const before = children();
+  const adapter = await rig.load();
+  const [warmed] = children().filter((pid) => !before.includes(pid));
+
+  process.env.PAPERCLIP_LISTEN_PORT = "4567";
+  let served;
+  await rig.run(adapter, {}, { onSpawn: ({ pid }) => (served = workerOf(pid)) });
+
+  assert.equal(served, warmed);
+  assert.equal(rig.journal("launch").at(-1).env.PAPERCLIP_API_URL, "http://127.0.0.1:4567");
+});
+
+test("a host that only loads the shim can exit", async (t) => {
+  const rig = new Rig(t);
+
+  const host = spawn(process.execPath, [rig.path("shim/index.js")], { stdio: "ignore" });
+
+  assert.deepEqual(await once(host, "exit"), [0, null]);
 });
 
 test("a reload retires the old worker once its run has ended", async (t) => {

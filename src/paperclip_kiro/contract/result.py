@@ -1,5 +1,6 @@
 """What a heartbeat returns."""
 
+from decimal import Decimal
 from typing import Any, Literal
 
 from pydantic import Field
@@ -15,6 +16,11 @@ class TokenUsage(Model):
     input_tokens: int
     output_tokens: int
     cached_input_tokens: int = 0
+
+
+class CostEstimate(Model):
+    amount_usd: Decimal
+    billing_type: BillingType
 
 
 class ExecutionResult(Model):
@@ -40,6 +46,10 @@ class ExecutionResult(Model):
     model: str | None = None
     billing_type: BillingType = "unknown"
     cost_usd: float | None = None
+    estimate: CostEstimate | None = Field(default=None, exclude=True)
+    """The best guess where `cost_usd` is not known. The worker gives it to a host that can mark it as one."""
+    cost_usd_exact: str | None = None
+    cost_status: Literal["reported", "estimated"] | None = None
     usage: TokenUsage | None = None
     usage_basis: Literal["per_run"] | None = None
     result_json: Json = Field(default_factory=dict)

@@ -13,6 +13,7 @@ import httpx
 
 from ..contract.errors import KiroError
 from ..contract.loose import dig
+from ..contract.model import PROVIDER
 from ..contract.reports import timestamp
 from ..contract.request import ExecutionContext
 from ..contract.result import ExecutionResult
@@ -23,6 +24,8 @@ from ..launch.endpoint import server_endpoint
 logger = logging.getLogger(__name__)
 
 _POST_SECONDS = 3
+# What a later Paperclip keeps if the result never comes. With no price, that run would fill a hard-stop budget.
+OPENING_RECEIPT = {"complete": True, "provider": PROVIDER, "biller": PROVIDER, "costUsd": 0, "costStatus": "estimated"}
 
 
 class CostPublisher:

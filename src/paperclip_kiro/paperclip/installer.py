@@ -16,7 +16,7 @@ from ..worker import client_script
 from .api import Board, PaperclipError
 
 _PACKAGE_NAME = "paperclip-kiro-shim"
-_SCRIPTS = ("index.js", "prompts.js", "ui-parser.cjs")
+_SCRIPTS = ("index.js", "run.js", "prompts.js", "ui-parser.cjs")
 _FILES = (*_SCRIPTS, "worker.js", "settings.json", "package.json")
 
 

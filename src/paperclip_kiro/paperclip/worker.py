@@ -1,18 +1,20 @@
 """What the shim may ask of the worker. One such process serves every run of a server."""
 
-import logging
+import os
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 import psutil
 
-from ..contract.loose import Json, list_at
+from .. import diagnostics
+from ..contract.loose import Json, list_at, object_at
 from ..contract.model import ADAPTER_TYPE
 from ..contract.reports import ModelInfo
 from ..contract.request import AgentContext, Controls, ExecutionContext
 from ..host import Host
+from ..launch.secrets import redactor_for
 from ..worker import Call, Service, serve
-from .costs import CostPublisher
+from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_writes
 from .runs import carry_out
 
@@ -33,11 +35,14 @@ class _Methods:
             "syncSkills": self._sync_skills,
             "getConfigSchema": self._config_schema,
         }
-        return Service(methods, reinstall="paperclip-kiro install")
+        return Service(methods, reinstall="paperclip-kiro install", listeners={"environment": _adopt_environment})
 
     async def _execute(self, call: Call) -> Json:
-        run = ExecutionContext.model_validate(call.params)
-        return (await carry_out(self._adapter, run, _controls(call), self._costs)).to_json()
+        params = dict(object_at(call.params))
+        offers = list_at(params.pop("offers", None))
+        run = ExecutionContext.model_validate(params)
+        with diagnostics.about_run(run.run_id, redactor_for(run)):
+            return (await carry_out(self._adapter, run, _controls(call, offers), self._costs)).to_json()
 
     async def _test_environment(self, call: Call) -> Json:
         return (await self._adapter.test_environment(_agent(call))).to_json()
@@ -60,21 +65,34 @@ async def _models(hook: Callable[[AgentContext], Awaitable[list[ModelInfo]]], ca
     return [model.to_json() for model in await hook(_agent(call))]
 
 
+def _adopt_environment(variables: object) -> None:
+    """The server's own, which has changed since it started us."""
+    adopted = object_at(variables)
+    os.environ.update(adopted)
+    for name in os.environ.keys() - adopted.keys():
+        del os.environ[name]
+
+
 def _agent(call: Call) -> AgentContext:
     return AgentContext.model_validate(call.params)
 
 
-def _controls(call: Call) -> Controls:
+def _controls(call: Call, offers: list[str]) -> Controls:
     async def write_log(stream: str, chunk: str) -> None:
         for piece in safe_writes(chunk):
             await call.ask("onLog", stream, piece)
+
+    async def note_spawn(spawned: Json) -> None:
+        await call.ask("onSpawn", spawned, _keeper_of(spawned["pid"]))
+        if "onUsage" in offers:
+            await call.ask("onUsage", OPENING_RECEIPT)
 
     return Controls(
         on_log=write_log,
         on_progress=partial(call.ask, "onRuntimeProgress"),
         on_event=partial(call.ask, "onEvent"),
         on_meta=partial(call.ask, "onMeta"),
-        on_spawn=lambda spawned: call.ask("onSpawn", spawned, _keeper_of(spawned["pid"])),
+        on_spawn=note_spawn,
         cancel=call.cancel,
     )
 
@@ -88,7 +106,7 @@ def _keeper_of(pid: int) -> int:
 
 
 def main() -> None:
-    logging.basicConfig(format="paperclip-kiro: %(levelname)s %(message)s", level=logging.WARNING)
+    diagnostics.configure("paperclip-kiro: %(levelname)s ")
     serve(lambda: _Methods().service())
 
 

@@ -66,7 +66,8 @@ export class Worker {
   #spawn() {
     const { python, module, env, onStderr } = this.#options;
     // -P keeps the host's working folder out of Python's import path.
-    const child = spawn(python, ["-P", "-m", module], { env });
+    // Detached, it gets no Ctrl-C from the host's terminal, and ends when the host does.
+    const child = spawn(python, ["-P", "-m", module], { env, detached: true });
     let stderr = "";
     let unfinishedLine = "";
     child.on("error", (error) => this.#lose(child, `could not start (${error.code}).`));

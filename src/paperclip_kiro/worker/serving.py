@@ -2,17 +2,17 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
+from .. import diagnostics
 from ..contract.loose import dig
 from ..process.pipes import PipeReader, PipeWriter
 from ..rpc import INTERNAL_ERROR, METHOD_NOT_FOUND, Peer, Unreadable
 
-logger = logging.getLogger(__name__)
+logger = diagnostics.get_logger(__name__)
 
 # Longer than a stopped turn may take to end and record its credits. Then each keeper ends what is left.
 _FAREWELL_SECONDS = 60

@@ -1,0 +1,126 @@
+// One run: the server's callbacks for the worker, and a result of our own should the worker die.
+import { readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+
+const { wordTheWake } = await import(`./prompts.js${new URL(import.meta.url).search}`);
+
+const PLAIN_CALLBACKS = ["onLog", "onRuntimeProgress", "onEvent", "onMeta", "onUsage"];
+// Releases differ in these, and the worker tells them apart by which ones it is offered.
+const LATER_CALLBACKS = ["onUsage", "onProviderStopped", "getFreshSessionHandoff", "onExecutionPhase"];
+const KEEPER_WAIT_MS = 15_000;
+
+export async function execute(call, ctx) {
+  const server = new ServerSide(ctx);
+  try {
+    await ctx.onCancellationReady?.();
+    const run = {
+      runId: ctx.runId,
+      agent: { id: ctx.agent.id, companyId: ctx.agent.companyId, name: ctx.agent.name },
+      runtime: { sessionParams: ctx.runtime?.sessionParams, taskKey: ctx.runtime?.taskKey },
+      config: ctx.config,
+      context: ctx.context,
+      authToken: ctx.authToken,
+      executionTarget: ctx.executionTarget && { kind: ctx.executionTarget.kind },
+      executionTransport: ctx.executionTransport,
+      runtimeMcp: ctx.runtimeMcp?.getServers() ?? [],
+      ...(await wordTheWake(ctx)),
+    };
+    const offers = LATER_CALLBACKS.filter((name) => typeof ctx[name] === "function");
+    return await call("execute", { ...run, offers }, server.callbacks(), ctx.signal);
+  } catch (error) {
+    return await resultWithoutWorker(error, server, ctx);
+  } finally {
+    server.closePhases();
+  }
+}
+
+class ServerSide {
+  /** The pid of the process that ends the run's others, once Kiro has been started. */
+  keeper;
+  #ctx;
+  #phaseClosers = new Map();
+  #toldOfStop;
+
+  constructor(ctx) {
+    this.#ctx = ctx;
+  }
+
+  callbacks() {
+    const ctx = this.#ctx;
+    const unanswered = (name) => [name, async (...args) => void (await ctx[name]?.(...args))];
+    return {
+      ...Object.fromEntries(PLAIN_CALLBACKS.map(unanswered)),
+      getFreshSessionHandoff: () => ctx.getFreshSessionHandoff(),
+      onProviderStopped: () => this.tellOfStop(),
+      onExecutionPhase: (name, isOpen) => {
+        this.#closePhase(name);
+        if (isOpen) this.#phaseClosers.set(name, ctx.onExecutionPhase(name));
+      },
+      onSpawn: async (spawned, keeper) => {
+        this.keeper = keeper;
+        await ctx.onSpawn?.(spawned);
+      },
+    };
+  }
+
+  async tellOfStop() {
+    await (this.#toldOfStop ??= Promise.resolve().then(() => this.#ctx.onProviderStopped?.()));
+  }
+
+  closePhases() {
+    for (const name of this.#phaseClosers.keys()) this.#closePhase(name);
+  }
+
+  #closePhase(name) {
+    const close = this.#phaseClosers.get(name);
+    this.#phaseClosers.delete(name);
+    try {
+      close?.();
+    } catch {
+      // A phase is a diagnostic, and must not cost a run its result.
+    }
+  }
+}
+
+async function resultWithoutWorker(error, server, ctx) {
+  const started = server.keeper !== undefined;
+  const resultJson = {
+    kiroUsage: { credits: started ? null : 0, billableCredits: null, costUsd: null, estimated: false },
+    kiroPlan: null,
+  };
+  if (!started || (await hasExited(server.keeper))) {
+    // Without this the server holds the task, and no comment wakes it.
+    resultJson.conversationContinuation = "continue_conversation_v1";
+    if (ctx.signal?.aborted) {
+      resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt: new Date().toISOString(), forced: true };
+    }
+    await server.tellOfStop().catch((failure) => process.stderr.write(`paperclip-kiro: ${failure}\n`));
+  }
+  // With no price the run would fill a hard-stop budget. What it really cost goes with the agent's next run.
+  const price = ctx.onUsage && { provider: "kiro", biller: "kiro", costUsd: 0, costStatus: "estimated" };
+  return {
+    exitCode: 1,
+    signal: null,
+    timedOut: false,
+    errorCode: "kiro_worker_unavailable",
+    errorMessage: error.message,
+    ...(started
+      ? { errorFamily: "transient_upstream", ...price }
+      : { executionRecovery: { kind: "bootstrap", providerWorkStarted: false } }),
+    resultJson,
+  };
+}
+
+// The run's keeper ends its processes when the worker dies. A retry must not start before it has.
+async function hasExited(pid) {
+  for (const deadline = Date.now() + KEEPER_WAIT_MS; Date.now() < deadline; await sleep(20)) {
+    try {
+      process.kill(pid, 0);
+      // In a container with no init, nobody reaps an orphan.
+      if (process.platform === "linux" && readFileSync(`/proc/${pid}/stat`, "utf8").includes(") Z ")) return true;
+    } catch {
+      return true;
+    }
+  }
+  return false;
+}
