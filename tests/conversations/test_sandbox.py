@@ -1,11 +1,9 @@
 """What Kiro can really write to. Every target is a file of the test's own."""
 
 import shlex
-from pathlib import Path
 
 import pytest
 
-from paperclip_kiro.conversations.sandbox import Walls, seatbelt
 from tests.rig import REPLY, wait_until
 
 
@@ -103,10 +101,3 @@ def test_kiro_that_ignores_everything_is_still_ended_and_resumed(serve, kiro):
     assert list(kiro.kiro_home.rglob("*.lock"))
     kiro.script()
     assert server.run()["resumed"]
-
-
-def test_the_macos_profile_takes_paths_as_parameters():
-    flag, profile, *parameters = seatbelt(Walls([Path('/a "b')], Path("/state"), Path("/state/tmp")))
-    assert flag == "-p"
-    assert profile.index("(deny file-write*)") < profile.index('(param "WRITABLE_0")')
-    assert parameters == ["-D", 'WRITABLE_0=/a "b', "-D", "HIDDEN=/state", "-D", "TEMP=/state/tmp"]

@@ -1,6 +1,8 @@
 """An agent's settings. The form, the reference page and the error texts all derive from this model."""
 
+import json
 import os
+import re
 import shlex
 from decimal import Decimal
 from pathlib import Path
@@ -57,6 +59,28 @@ def _arguments(value: object) -> list[str]:
         raise ValueError("a list of arguments, or one text with commas, with quotes closed") from None
 
 
+def _path_entries(value: object) -> list[object]:
+    """The form has only a text field, so it takes `/a, /b:rw`, or the JSON that the API takes."""
+    if isinstance(value, str):
+        try:
+            value = json.loads(value) if value.startswith(("[", "{")) else re.split(r"[,\n]", value)
+        except (ValueError, RecursionError):
+            raise ValueError(_PATH_ENTRIES) from None
+    entries = value if isinstance(value, list | tuple) else [value]
+    return [_path_entry(entry) for entry in entries if not isinstance(entry, str) or entry.strip()]
+
+
+def _path_entry(entry: object) -> "ExtraPath":
+    if isinstance(entry, str):
+        path, _, access = entry.strip().rpartition(":")
+        entry = {"path": path.strip(), "access": access} if access.lower() in ("ro", "rw") else {"path": entry.strip()}
+    try:
+        return ExtraPath.model_validate(entry)
+    except ValueError:
+        raise ValueError(_PATH_ENTRIES) from None
+
+
+_PATH_ENTRIES = 'absolute paths with commas between them, each with :rw if writable, or a list of {"path", "access"}'
 _Choice = BeforeValidator(_lower)
 _Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]*$")]
 _Name = Annotated[str, Field(pattern=r"^[^-/\\\x00-\x1f][^/\\\x00-\x1f]*$")]
@@ -69,6 +93,11 @@ _Amount = Annotated[Decimal, Field(ge=0, le=1_000_000_000), BeforeValidator(_not
 def _setting(default: object, title: str, description: str, *, in_form: bool = True) -> Any:
     """`in_form` is off for the settings that Paperclip draws itself."""
     return Field(default=default, title=title, description=description, json_schema_extra={"inForm": in_form})
+
+
+class ExtraPath(Model):
+    path: _Folder
+    access: Annotated[Literal["ro", "rw"] | None, _Choice] = "ro"
 
 
 class AgentConfig(Model):
@@ -144,6 +173,20 @@ class AgentConfig(Model):
     non_interactive_permissions: Annotated[Literal["deny", "fail"], _Choice] = _setting(
         "deny", "Requests left open", "Deny what the permission mode does not approve, or fail the run."
     )
+    filesystem_scope: Annotated[Literal["off", "workspace"], _Choice] = _setting(
+        "off",
+        "Fence",
+        "With workspace, the agent writes only in its workspace and scratch folder, and your other files are hidden. "
+        "Needs Linux and bubblewrap.",
+    )
+    filesystem_extra_paths: Annotated[tuple[ExtraPath, ...], BeforeValidator(_path_entries)] = _setting(
+        (),
+        "Paths inside the fence",
+        "More files or folders that a fenced agent may read. Add :rw to let it write: /opt/sdk, ~/.npm:rw.",
+    )
+    filesystem_sandbox_command: Annotated[_Line, AfterValidator(_expand_home)] = _setting(
+        "bwrap", "Sandbox command", "The name or full path of bubblewrap's program."
+    )
     require_mcp_startup: bool = _setting(
         False,
         "Require MCP servers",
@@ -185,3 +228,7 @@ class AgentConfig(Model):
         "Charge included credits at this rate, so that Paperclip's budgets work on a subscription. "
         "KIRO PRO works out at 0.02. 0: off.",
     )
+
+    @property
+    def is_fenced(self) -> bool:
+        return self.filesystem_scope == "workspace"

@@ -21,7 +21,7 @@ from .lease import Lease, abandoned_at, remove_folder
 from .options import Options
 from .problems import Code, RefusedError, report, report_fault
 from .records import Reply, Run, Session, Status, now
-from .sandbox import working_sandbox
+from .sandbox import refuse_overlap, sandbox_for
 from .store import Store
 
 MOST_RUNS = 16
@@ -57,7 +57,8 @@ class Runner:
             undo.callback(remove_folder, run.id)
             lease = Lease(run.id)
             undo.callback(lease.release)
-            sandbox = await working_sandbox(self._site, wanted.settings, lease.temp)
+            refuse_overlap(self._site, wanted.settings)
+            sandbox = await sandbox_for(self._site, wanted.settings, lease.temp, "bwrap")
             # Nothing is awaited from here on, so a run that is admitted is also started.
             if len(self._tasks) >= MOST_RUNS or self._is_stopping:
                 raise RefusedError(Code.TOO_MANY_RUNS, f"A server has {MOST_RUNS} runs at most. Wait for one to end.")

@@ -1,0 +1,209 @@
+"""The fence: a sandbox that shows an agent its workspace, the system and Kiro, and little else."""
+
+import os
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..contract.config import AgentConfig
+from ..contract.config_form import named
+from ..contract.errors import ErrorCode, KiroError
+from ..files import state_dir
+from ..process.capture import capture
+from ..sandbox.mounts import Layout, Mount, lies_in, real
+from ..sandbox.programs import TrialFailedError, working_sandbox
+from .kiro_folders import login_store, private_folder, private_home, private_store
+from .site import Site
+
+_SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/nix/store", "/sys/devices/system/cpu"),
+    *(f"/etc/{name}" for name in ("alternatives", "ld.so.cache", "os-release", "localtime", "timezone", "gitconfig")),
+    *(f"/etc/{name}" for name in ("passwd", "group", "nsswitch.conf", "hosts", "resolv.conf", "services")),
+    *(f"/etc/{name}" for name in ("ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates")),
+    *(f"/etc/{name}" for name in ("pki/ca-trust", "pki/tls/certs", "pki/tls/cert.pem", "crypto-policies")),
+)
+_CERTIFICATES = (
+    *("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS"),
+    *("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "AWS_CA_BUNDLE"),
+)
+# The simulator and `verify`'s MCP server are programs of this package.
+_THIS_PACKAGE = (Path(sys.prefix), Path(sys.base_prefix), Path(__file__).parent.parent)
+_RUN_BY_KIRO = ("agents", "settings", "hooks")
+_TEMP = Path("/tmp")
+_CHECK_SECONDS = 30
+
+
+async def fence(
+    config: AgentConfig, site: Site, agent_id: str, *, env: Mapping[str, str], readable: Sequence[Path] = ()
+) -> list[str]:
+    """The command line that Kiro's own is appended to. It is empty for an agent with no fence."""
+    return await _build(config, site, private_folder(agent_id), env, readable) if config.is_fenced else []
+
+
+async def check_fence(config: AgentConfig, site: Site) -> str:
+    """For the self-test: start Kiro inside the fence that a run would have."""
+    with tempfile.TemporaryDirectory(prefix="paperclip-kiro-") as folder:
+        workspace = Path(folder, "workspace")
+        workspace.mkdir()
+        site = site if config.cwd else replace(site, cwd=workspace)
+        prefix = await _build(config, site, Path(folder, "private"), site.env, ())
+        command = site.command("--version")
+        try:
+            answer = await capture(replace(command, argv=[*prefix, *command.argv]), _CHECK_SECONDS)
+        except TimeoutError:
+            raise _unavailable("Kiro did not answer inside the fence", "Try again.") from None
+    if answer.status != 0:
+        raise _unavailable(
+            f"Kiro does not start inside the fence: {answer.text[-300:]}",
+            f"Add what it needs to {named('filesystemExtraPaths')}.",
+        )
+    writable = [str(extra.path) for extra in config.filesystem_extra_paths if extra.access == "rw"]
+    places = ", ".join(["its workspace", "its scratch folder", *writable])
+    return f"Kiro starts inside the fence. The agent writes in: {places}."
+
+
+def sessions_folder(config: AgentConfig, site: Site, agent_id: str) -> Path:
+    """Where Kiro's sessions are, seen from outside the fence."""
+    return (private_folder(agent_id) / "home" if config.is_fenced else site.kiro_home) / "sessions"
+
+
+async def _build(
+    config: AgentConfig, site: Site, private: Path, env: Mapping[str, str], readable: Sequence[Path]
+) -> list[str]:
+    if sys.platform != "linux":
+        raise _unavailable("The fence works only on Linux", f"Set {named('filesystemScope')} to off.")
+    try:
+        return await working_sandbox(_lay_out(config, site, private, env, readable), config.filesystem_sandbox_command)
+    except TrialFailedError as error:
+        raise _unavailable(f"{error.cause} {error.complaint}".strip(), error.remedy) from None
+    except OSError as error:
+        cause = f"The fence needs the folder {error.filename}: {error.strerror}"
+        raise _unavailable(cause, "Make it a folder that the user who runs the adapter can write to.") from None
+
+
+def _lay_out(
+    config: AgentConfig, site: Site, private: Path, env: Mapping[str, str], readable: Sequence[Path]
+) -> Layout:
+    scratch = env.get("PAPERCLIP_RUN_SCRATCH_DIR")
+    extras = config.filesystem_extra_paths
+    writable = [site.cwd, *([Path(scratch)] if scratch else []), *(e.path for e in extras if e.access == "rw")]
+    profiles = [path for path in readable if path.parent == site.agent_folders[1]]
+    shown = [*_needed_by_kiro(config, site, env), *(path for path in readable if path not in profiles)]
+    shown += [extra.path for extra in extras if extra.access != "rw"]
+    _refuse_missing(extra.path for extra in extras)
+    _refuse_overlap(site, writable)
+    _refuse_links_out([*shown, *writable, *_instructions(config, site)], writable)
+    from_outside = [
+        *(Mount(real(path), "read") for path in shown if _is_worth_showing(path, config, writable)),
+        *(Mount(real(path), "write") for path in writable),
+    ]
+    secret = [real(folder) for folder in _secret_folders() if folder.is_dir()]
+    mounts = [
+        Mount(_TEMP, "throwaway"),
+        *from_outside,
+        *(Mount(path, "hidden") for path in secret if _shows(from_outside, path)),
+        *private_home(site, private, profiles),
+        *private_store(site, private),
+        *_workspace_configuration(site),
+    ]
+    return Layout(
+        mounts,
+        site.cwd,
+        links=_links([*shown, *writable, site.kiro_home, login_store(site)], mounts),
+        env=dict.fromkeys(("TMPDIR", "TMP", "TEMP"), scratch or str(_TEMP)) | {"XDG_RUNTIME_DIR": str(_TEMP)},
+    )
+
+
+def _needed_by_kiro(config: AgentConfig, site: Site, env: Mapping[str, str]) -> list[Path]:
+    """A file comes with its folder, unless that would show the user's whole home or all temporary files."""
+    files = [Path(site.executable), real(Path(site.executable)), *_instructions(config, site)]
+    folders = [*_THIS_PACKAGE, *(file.parent for file in files), *filter(None, [config.instructions_root_path])]
+    too_much = (site.user_home, site.kiro_home, login_store(site), _TEMP, *_secret_folders())
+    return [
+        *map(Path, _SYSTEM),
+        *(Path(env[name]) for name in _CERTIFICATES if os.path.isabs(env.get(name, ""))),
+        *(folder for folder in folders if not any(lies_in(place, folder) for place in too_much)),
+        *files,
+    ]
+
+
+def _instructions(config: AgentConfig, site: Site) -> list[Path]:
+    path = config.instructions_file_path
+    return [(config.instructions_root_path or site.cwd) / path] if path else []
+
+
+def _secret_folders() -> list[Path]:
+    return [state_dir(), Path(os.environ.get("PAPERCLIP_HOME") or "~/.paperclip").expanduser()]
+
+
+def _is_worth_showing(path: Path, config: AgentConfig, writable: Sequence[Path]) -> bool:
+    """Within a writable folder, only what the operator has named becomes read-only."""
+    is_named = any(extra.path == path for extra in config.filesystem_extra_paths)
+    return is_named or not any(lies_in(path, folder) for folder in writable)
+
+
+def _shows(mounts: Iterable[Mount], path: Path) -> bool:
+    return any(path.is_relative_to(mount.path) for mount in mounts if mount.access in ("read", "write"))
+
+
+def _links(paths: Iterable[Path], mounts: Sequence[Mount]) -> dict[Path, Path]:
+    """Mounts are at real paths. A path that was given through a symlink has to lead there inside too."""
+    links: dict[Path, Path] = {}
+    for path in paths:
+        for step in (*reversed(path.parents), path):
+            place = real(step.parent) / step.name
+            if place.is_symlink() and not _shows(mounts, place):
+                links[place] = real(place)
+    return links
+
+
+def _workspace_configuration(site: Site) -> list[Mount]:
+    """Kiro runs what these folders name, in an unfenced run or probe too. A mounted `.kiro` cannot be renamed."""
+    root = real(site.cwd) / ".kiro"
+    folders = [root / name for name in _RUN_BY_KIRO]
+    for folder in (root, *folders):
+        if folder.is_symlink():
+            raise _unavailable(f"{folder} is a link, which the fence cannot protect", "Make it a real folder.")
+        folder.mkdir(exist_ok=True)
+    return [Mount(root, "write"), *(Mount(folder, "read") for folder in folders)]
+
+
+def _refuse_missing(extra_paths: Iterable[Path]) -> None:
+    for path in extra_paths:
+        if not os.path.exists(path):
+            raise _unavailable(
+                f"{path} does not exist", f"Create it, or take it out of {named('filesystemExtraPaths')}."
+            )
+
+
+def _refuse_overlap(site: Site, writable: Sequence[Path]) -> None:
+    state, paperclip = _secret_folders()
+    apart = {"Kiro's home": site.kiro_home, "Kiro's login": login_store(site), "the adapter's state": state}
+    outside = apart | {"Paperclip's data": paperclip, "Kiro's program": Path(site.executable)}
+    for folder in writable:
+        clashes = [f"holds {what}, {place}" for what, place in outside.items() if lies_in(place, folder)]
+        clashes += [f"lies in {what}, {place}" for what, place in apart.items() if lies_in(folder, place)]
+        if clashes:
+            raise _unavailable(
+                f"The fenced agent would write in {folder}, which {clashes[0]}",
+                f"Keep the two apart: choose another workspace, or correct {named('filesystemExtraPaths')}.",
+            )
+
+
+def _refuse_links_out(paths: Sequence[Path], writable: Sequence[Path]) -> None:
+    """The agent may have made the link in an earlier run, to choose what this one is shown."""
+    for path in paths:
+        is_within_reach = any(lies_in(path.parent, folder) for folder in writable)
+        if is_within_reach and not any(
+            real(path).is_relative_to(real(folder)) for folder in writable if not lies_in(folder, path)
+        ):
+            raise _unavailable(
+                f"{path} leads out of a folder that the agent writes in, to {real(path)}",
+                "Remove the link. If it is yours, name its target in the settings instead.",
+            )
+
+
+def _unavailable(cause: str, remedy: str) -> KiroError:
+    return KiroError(ErrorCode.SANDBOX_UNAVAILABLE, cause, remedy)

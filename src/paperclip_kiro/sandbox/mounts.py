@@ -1,0 +1,45 @@
+"""A sandbox described as the places that it shows."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+Access = Literal["read", "write", "hidden", "throwaway"]
+"""A throwaway folder starts empty, can be written to, and goes with the sandbox."""
+
+
+@dataclass(frozen=True)
+class Mount:
+    """Covers all below `path` that no deeper mount covers. Its paths hold no symlinks."""
+
+    path: Path
+    access: Access
+    source: Path | None = None
+    """What appears at `path`, if not the same place outside. Only Linux can do that."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What no mount covers does not exist. Of two mounts of one path, the later holds."""
+
+    mounts: Sequence[Mount]
+    cwd: Path
+    links: Mapping[Path, Path] = field(default_factory=dict)
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def outermost_first(self) -> list[Mount]:
+        return sorted({mount.path: mount for mount in self.mounts}.values(), key=lambda mount: len(mount.path.parts))
+
+
+def lies_in(path: Path, folder: Path) -> bool:
+    """Also if the way there only passes through the folder, and leaves it by a symlink."""
+    real_folder = real(folder)
+    return any(real(step).is_relative_to(real_folder) for step in (path, *path.parents))
+
+
+def real(path: Path) -> Path:
+    """Unlike `Path.resolve`, this does not raise on a loop of links."""
+    return Path(os.path.realpath(path))

@@ -1,0 +1,91 @@
+"""The command line that puts a program into a sandbox: bubblewrap on Linux, sandbox-exec on macOS."""
+
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from ..contract.errors import ErrorCode, KiroError
+from ..process.capture import capture
+from ..process.tree import Command
+from .mounts import Layout, Mount
+
+_TRIAL_SECONDS = 30
+_SEATBELT_RULES = {
+    "read": "(allow file-read-data {0}) (deny file-write* {0})",
+    "write": "(allow file-read-data file-write* {0})",
+    "hidden": "(deny file-read-data file-write* {0})",
+}
+
+
+class TrialFailedError(KiroError):
+    """`complaint` is what the sandbox's program said. It may name paths, so not every caller shows it."""
+
+    def __init__(self, name: str, complaint: str) -> None:
+        super().__init__(
+            ErrorCode.SANDBOX_UNAVAILABLE,
+            f"{name} cannot make a sandbox here",
+            "On Linux, allow it user namespaces and a fresh /proc, which a container or AppArmor may deny.",
+        )
+        self.complaint = complaint
+
+
+async def working_sandbox(layout: Layout, bubblewrap_command: str) -> list[str]:
+    """Tried before it is trusted: bubblewrap is often installed where it may not make namespaces."""
+    name, arguments = ("sandbox-exec", seatbelt) if sys.platform == "darwin" else (bubblewrap_command, bubblewrap)
+    program = shutil.which(name)
+    if program is None:
+        raise KiroError(
+            ErrorCode.SANDBOX_UNAVAILABLE,
+            f"The sandbox's program, {name}, was not found",
+            'On Linux, install bubblewrap, or set filesystemSandboxCommand ("Sandbox command") to its full path.',
+        )
+    prefix = [os.path.abspath(program), *arguments(layout)]
+    try:
+        trial = await capture(Command([*prefix, "/bin/sh", "-c", "echo inside"], {}, layout.cwd), _TRIAL_SECONDS)
+    except OSError as error:
+        raise TrialFailedError(name, str(error)) from None
+    if trial.stdout != "inside\n":
+        raise TrialFailedError(name, trial.stderr.strip())
+    return prefix
+
+
+def bubblewrap(layout: Layout) -> list[str]:
+    mounts = layout.outermost_first
+    sealed = [mount.path for mount in mounts if mount.access == "hidden"]
+    # No --die-with-parent: it would turn the keeper's SIGTERM into a SIGKILL, and v2 would leave its lock.
+    options = [
+        *map(_mount_option, mounts),
+        *(("--symlink", target, link) for link, target in layout.links.items()),
+        ("--dev", "/dev"),
+        # Other processes' /proc entries lead to the writable file system, and root may write to /proc/sys.
+        ("--unshare-pid", "--proc", "/proc"),
+        *(("--remount-ro", folder) for folder in (*sealed, "/proc", "/")),
+        # With its capabilities, root could mount everything writable again.
+        ("--cap-drop", "ALL", "--unshare-ipc"),
+        *(("--setenv", name, value) for name, value in layout.env.items()),
+        ("--chdir", layout.cwd),
+    ]
+    return [*(str(word) for option in options for word in option), "--"]
+
+
+def _mount_option(mount: Mount) -> tuple[str | Path, ...]:
+    match mount.access:
+        case "read":
+            return "--ro-bind-try", mount.source or mount.path, mount.path
+        case "write":
+            return "--bind", mount.source or mount.path, mount.path
+        case "hidden" | "throwaway":
+            return "--tmpfs", mount.path
+
+
+def seatbelt(layout: Layout) -> list[str]:
+    """Paths go in as parameters, so they need no quoting. The last rule that matches wins."""
+    places = {f"PLACE_{number}": mount for number, mount in enumerate(layout.outermost_first)}
+    rules = [
+        "(version 1) (allow default) (deny file-write*)",
+        *(_SEATBELT_RULES[mount.access].format(f'(subpath (param "{name}"))') for name, mount in places.items()),
+        '(allow file-write* (regex #"^/dev/(null|zero|tty.*|ptmx|fd/.*|dtracehelper)$"))',
+    ]
+    parameters = (word for name, mount in places.items() for word in ("-D", f"{name}={mount.path}"))
+    return ["-p", "\n".join(rules), *parameters]
