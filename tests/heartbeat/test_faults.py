@@ -330,15 +330,15 @@ def test_fault(rig, fault, route_name):
     assert "Traceback" not in run.log
     assert max(map(len, run.writes)) < 64 * 1024
 
-    may_continue = fault.prompted and (fault.family in (TRANSIENT, QUOTA) or fault.stop)
-    assert details.get("conversationContinuation") == ("continue_conversation_v1" if may_continue else None)
+    assert details.get("conversationContinuation") == ("continue_conversation_v1" if fault.code else None)
     assert result.execution_recovery == (
         None if fault.prompted else {"kind": "bootstrap", "providerWorkStarted": False}
     )
     assert bool(result.retry_not_before) == (fault.family == QUOTA)
     assert details.get("executionCancellation", {}).get("state") == ("acknowledged" if fault.stop else None)
 
-    assert run.credits == fault.metered
+    v2_was_cancelled = route_name == "v2" and fault.prompted and (fault.stop or result.timed_out)
+    assert run.credits == (None if v2_was_cancelled else fault.metered)
     assert "kiroPlan" in details
     assert len(rig.prompts) <= fault.prompted
 

@@ -36,5 +36,11 @@ def session_locked(pid: object) -> RpcError:
     return internal_error(f"Failed to start session: Session is active in another process (PID {pid})")
 
 
+def held_elsewhere(pid: int) -> RpcError:
+    message = f"This session is loaded in another program, Kiro CLI (pid {pid}), which owns its execution."
+    data = {"errorType": "SessionHeldElsewhereError", "retryErrorType": "CLIENT_ERROR"}
+    return RpcError({"code": -32000, "message": message, "data": data})
+
+
 def session_missing(session_id: str) -> RpcError:
     return internal_error(f"Failed to start session: Session not found: {session_id}")

@@ -5,15 +5,15 @@ import http.client
 import json
 import os
 import re
+import socket
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
 from .stdio import Json
 
 PROTOCOL_VERSION = "2025-06-18"
-HTTP_TIMEOUT_SECONDS = 120
 
 
 class McpError(Exception):
@@ -48,6 +48,7 @@ class HttpTransport:
     def __init__(self, definition: Json) -> None:
         self._url = urlsplit(definition["url"])
         self._connection: http.client.HTTPConnection | None = None
+        self._socket: socket.socket | None = None
         self._headers = {
             "Content-Type": "application/json",
             "Accept": "application/json, text/event-stream",
@@ -58,9 +59,10 @@ class HttpTransport:
         self.close()  # the previous event stream may never end, so its connection cannot be reused
         url = self._url
         connect = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        self._connection = connection = connect(url.netloc, timeout=HTTP_TIMEOUT_SECONDS)
+        self._connection = connection = connect(url.netloc)  # a call may stay open for any time
         target = (url.path or "/") + (f"?{url.query}" if url.query else "")
         connection.request("POST", target, json.dumps(message).encode(), self._headers)
+        self._socket = connection.sock
         response = connection.getresponse()
         if response.status >= 300:
             raise McpError(f"HTTP {response.status}: {response.read().decode(errors='replace')}")
@@ -71,19 +73,25 @@ class HttpTransport:
         return _event_data(response) if is_stream else [response.read()]
 
     def close(self) -> None:
+        if self._socket:  # wakes a thread that is reading, which would otherwise hold up the close
+            with contextlib.suppress(OSError):
+                self._socket.shutdown(socket.SHUT_RDWR)
         if self._connection:
             self._connection.close()
 
 
 Transport = StdioTransport | HttpTransport
+OnTools = Callable[[list[Json]], None]
 
 
-def call_tool(definition: Json, cwd: str, tool: str, arguments: Json, cleanup: contextlib.ExitStack) -> str:
+def call_tool(
+    definition: Json, cwd: str, tool: str, arguments: Json, cleanup: contextlib.ExitStack, on_tools: OnTools
+) -> str:
     """Return the tool's text. The caller closes `cleanup`, and may do so early to give up."""
     try:
         transport = HttpTransport(definition) if "url" in definition else StdioTransport(definition, cwd)
         cleanup.callback(transport.close)
-        result = _converse(transport, tool, arguments)
+        result = _converse(transport, tool, arguments, on_tools)
     except (OSError, KeyError, ValueError, http.client.HTTPException) as error:
         raise McpError(f"{type(error).__name__}: {error}") from error
     text = "\n".join(block.get("text", "") for block in result.get("content", []))
@@ -92,13 +100,13 @@ def call_tool(definition: Json, cwd: str, tool: str, arguments: Json, cleanup: c
     return text
 
 
-def _converse(transport: Transport, tool: str, arguments: Json) -> Json:
+def _converse(transport: Transport, tool: str, arguments: Json, on_tools: OnTools) -> Json:
     client = {"name": "paperclip-kiro-sim", "version": "1"}
     greeting = {"protocolVersion": PROTOCOL_VERSION, "capabilities": {}, "clientInfo": client}
     _request(transport, 1, "initialize", greeting)
     transport.send({"jsonrpc": "2.0", "method": "notifications/initialized"})
     # An unlisted tool is called all the same, so that tests see the server's own refusal.
-    _request(transport, 2, "tools/list", {})
+    on_tools(_request(transport, 2, "tools/list", {}).get("tools", []))
     return _request(transport, 3, "tools/call", {"name": tool, "arguments": arguments})
 
 

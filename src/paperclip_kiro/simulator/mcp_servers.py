@@ -22,7 +22,7 @@ class McpServers:
         self._started = time.monotonic()
 
     def status(self, name: str) -> str:
-        """One of connected, connecting, failed, oauth and disabled."""
+        """One of connected, connecting, failed, oauth, silent and disabled."""
         definition, scripted = self.definitions[name], self._script.get(name)
         if definition.get("disabled"):
             return "disabled"
@@ -31,7 +31,7 @@ class McpServers:
         if self.seconds_to_settle(name) > 0:
             return "connecting"
         if isinstance(scripted, str):
-            return "oauth" if scripted == "oauth" else "failed"
+            return scripted if scripted in ("oauth", "silent") else "failed"
         return "connected"
 
     def seconds_to_settle(self, name: str) -> float:
@@ -44,14 +44,17 @@ class McpServers:
         return self._script.get(name) == "connecting"
 
     def in_settling_order(self) -> list[str]:
-        enabled = [name for name in self.definitions if self.status(name) != "disabled"]
+        enabled = [name for name in self.definitions if self.status(name) not in ("disabled", "silent")]
         return sorted(enabled, key=self.seconds_to_settle)
 
 
-def collect_definitions(world: World, cwd: str, agent: Agent, from_client: list[Json]) -> dict[str, Json]:
+def collect_definitions(world: World, engine: str, cwd: str, agent: Agent, from_client: list[Json]) -> dict[str, Json]:
     """Merge every source. On a clash the client beats the profile, then the workspace, then the home."""
     sources = [agent.setting("mcpServers"), {server.get("name"): server for server in from_client}]
-    if agent.profile is None or agent.setting("includeMcpJson") or agent.setting("useLegacyMcpJson"):
+    # Whether `includeMcpJson: false` outweighs v3's wildcard is not on record, so here it does not.
+    wants_all = engine == "v3" and "*" in agent.tools
+    excluded = (agent.setting("excludedTools") or []) if engine == "v3" else []
+    if agent.profile is None or wants_all or agent.setting("includeMcpJson") or agent.setting("useLegacyMcpJson"):
         folders = (Path(world.home), Path(cwd, ".kiro"))
         sources[:0] = [read_object(each / "settings" / "mcp.json").get("mcpServers") for each in folders]
     return {
@@ -59,7 +62,7 @@ def collect_definitions(world: World, cwd: str, agent: Agent, from_client: list[
         for source in sources
         if isinstance(source, dict)
         for name, definition in source.items()
-        if isinstance(definition, dict)
+        if isinstance(definition, dict) and f"@{name}" not in excluded
     }
 
 

@@ -1,54 +1,20 @@
 """Decides whether a tool call runs, asks first, or fails."""
 
+import os
 import re
-from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Literal, NamedTuple
+from typing import Literal
 
+from .catalogue import TOOLS, Action
 from .cmdline import Command
-from .profiles import Agent
 from .scenario import Scenario
+from .session import Session
 from .stdio import Json
 
 Verdict = Literal["allow", "ask", "deny", "missing"]
 
-ALIASES = {
-    "shell": ("execute_bash", "execute_cmd"),
-    "write": ("fs_write",),
-    "read": ("fs_read", "read_file"),
-    "subagent": ("use_subagent", "invoke_sub_agent"),
-}
-CAPABILITIES = {"shell": "shell", "write": "fs_write", "read": "fs_read", "subagent": "subagent"}
 # The contents of the narrower shell presets are not published, so they allow nothing here.
-PRESETS = {
-    "allow-all": ["*"],
-    "edit-workspace": ["read", "write"],
-    "read-all": ["read"],
-    "read-workspace": ["read"],
-}
-
-
-class Action(NamedTuple):
-    tool: str  # v2's name for a built-in tool, or "@server/tool"
-    resource: str  # the command, the path, or "server/tool"
-
-    @property
-    def is_mcp(self) -> bool:
-        return self.tool.startswith("@")
-
-    @property
-    def capability(self) -> str:
-        return CAPABILITIES.get(self.tool, "mcp")
-
-    @property
-    def names(self) -> list[str]:
-        if self.is_mcp:
-            return [self.tool, self.tool.partition("/")[0]]
-        names = [self.tool, *ALIASES.get(self.tool, ())]
-        return [*names, "@builtin", *(f"@builtin/{name}" for name in names)]
-
-    def is_among(self, patterns: Iterable[object]) -> bool:
-        return any(fnmatchcase(name, str(pattern)) for pattern in patterns for name in self.names)
+PRESETS = {"edit-workspace": ("read", "write"), "read-all": ("read",), "read-workspace": ("read",)}
 
 
 def trusted_by_flags(command: Command, scenario: Scenario) -> list[str]:
@@ -60,60 +26,89 @@ def trusted_by_flags(command: Command, scenario: Scenario) -> list[str]:
 
 
 def trusted_by_presets(presets: list[str]) -> list[str]:
-    return [pattern for preset in presets for pattern in PRESETS.get(preset, [])]
+    tags = {tag for preset in presets for tag in PRESETS.get(preset, ())}
+    return ["*"] if "allow-all" in presets else [tool.v3_id for tool in TOOLS.values() if tool.tag in tags]
 
 
-def judge(action: Action, agent: Agent, engine: str, trusted: list[str]) -> Verdict:
-    if not _is_offered(action, agent, engine):
+def judge(action: Action, session: Session) -> Verdict:
+    if not _is_offered(action, session):
         return "missing"
-    verdict = _v3_verdict(action, agent) if engine == "v3" else _v2_verdict(action, agent)
-    return "allow" if verdict == "ask" and action.is_among(trusted) else verdict
+    verdict = _v3_verdict(action, session) if session.engine == "v3" else _v2_verdict(action, session)
+    if verdict == "deny" and "denyRules" in session.world.scenario.ignore:
+        verdict = "ask"
+    return "allow" if verdict == "ask" and _is_trusted(action, session) else verdict
 
 
-def _is_offered(action: Action, agent: Agent, engine: str) -> bool:
+def search_may_show(path: str, session: Session) -> bool:
+    """v3 drops each result that no rule allows, and only its built-in agents have a rule by default."""
+    if session.engine != "v3" or session.agent.profile is None:
+        return True
+    action = Action("read", path)
+    verdict = _v3_verdict(action, session)
+    return verdict == "allow" or (verdict == "ask" and _is_trusted(action, session))
+
+
+def _is_trusted(action: Action, session: Session) -> bool:
+    if session.engine == "v3" and not action.is_mcp:  # by exact id: a tag does not count here
+        return not {"*", action.id_on("v3")}.isdisjoint(session.trusted)
+    return action.is_among(session.trusted, session.engine)
+
+
+def _is_offered(action: Action, session: Session) -> bool:
+    agent = session.agent
     if agent.profile is None:
         return True
-    tools = agent.setting("tools") or []
-    tools = [each.strip() for each in tools.split(",")] if isinstance(tools, str) else tools
-    if engine == "v3":
-        return action.is_among(tools) and not action.is_among(agent.setting("excludedTools") or [])
-    # Whatever the docs say, v2's "*" was seen to leave out MCP tools.
-    return action.is_among("@builtin" if each == "*" else each for each in tools)
+    tools = agent.tools
+    if session.engine != "v3":  # whatever the docs say, v2's "*" was seen to leave out MCP tools
+        return action.is_among(("@builtin" if each == "*" else each for each in tools), "v2")
+    if action.tool == "remote_web_search" and not session.world.scenario.at_least(2, 33, 1):
+        tools = [each for each in tools if each != "@builtin"]
+    is_listed = action.tool == "skill" or action.is_among(tools, "v3")  # seen to be there unlisted
+    return is_listed and not action.is_among(agent.setting("excludedTools") or [], "v3")
 
 
-def _v2_verdict(action: Action, agent: Agent) -> Verdict:
-    by_tool = agent.setting("toolsSettings") or {}
-    settings: Json = next((by_tool[name] for name in action.names if name in by_tool), {})
-    if _is_listed(action, settings, "denied"):
+def _v2_verdict(action: Action, session: Session) -> Verdict:
+    by_tool = session.agent.setting("toolsSettings") or {}
+    settings: Json = next((by_tool[name] for name in action.names_on("v2") if name in by_tool), {})
+    if _is_listed(action, settings, "denied", session.cwd):
         return "deny"
-    allowed = [each for each in agent.setting("allowedTools") or [] if each != "*"]  # a lone * is not valid
-    return "allow" if action.is_among(allowed) or _is_listed(action, settings, "allowed") else "ask"
+    allowed = [each for each in session.agent.setting("allowedTools") or [] if each != "*"]  # a lone * is not valid
+    return "allow" if action.is_among(allowed, "v2") or _is_listed(action, settings, "allowed", session.cwd) else "ask"
 
 
-def _is_listed(action: Action, settings: Json, listing: str) -> bool:
-    if action.tool != "shell":
-        return _matches(action.resource, settings.get(f"{listing}Paths", []))
+def _is_listed(action: Action, settings: Json, listing: str, cwd: str) -> bool:
+    if action.capability != "shell":
+        return _matches(action, settings.get(f"{listing}Paths", []), cwd)
     try:
         return any(re.fullmatch(each, action.resource) for each in settings.get(f"{listing}Commands", []))
     except re.error:
         return listing == "denied"
 
 
-def _v3_verdict(action: Action, agent: Agent) -> Verdict:
-    rules = (agent.setting("permissions") or {}).get("rules", [])
-    effects = {rule.get("effect") for rule in rules if _applies(rule, action)}
+def _v3_verdict(action: Action, session: Session) -> Verdict:
+    rules = (session.agent.setting("permissions") or {}).get("rules", [])
+    if not session.world.scenario.at_least(2, 33, 1) and any(rule.get("effect") == "evaluate" for rule in rules):
+        return "deny"
+    effects = {rule.get("effect") for rule in rules if _applies(rule, action, session.cwd)}
+    if "evaluate" in effects:  # enforced, a model decides, and here it always approves
+        enforced = os.environ.get("KIRO_TRUST_CLASSIFIER_MODE") == "enforce"
+        effects = effects - {"evaluate"} | ({"allow"} if enforced else set())
     if "deny" in effects:
         return "deny"
     return "allow" if effects == {"allow"} else "ask"
 
 
-def _applies(rule: Json, action: Action) -> bool:
+def _applies(rule: Json, action: Action, cwd: str) -> bool:
     return (
         rule.get("capability") in (action.capability, "all")
-        and _matches(action.resource, rule.get("match") or ["*"])
-        and not _matches(action.resource, rule.get("exclude") or [])
+        and _matches(action, rule.get("match") or ["*"], cwd)
+        and not _matches(action, rule.get("exclude") or [], cwd)
     )
 
 
-def _matches(resource: str, globs: list[str]) -> bool:
-    return any(fnmatchcase(resource, glob) for glob in globs)
+def _matches(action: Action, globs: list[str], cwd: str) -> bool:
+    spellings = [action.resource]
+    if action.capability in ("fs_read", "fs_write") and action.resource.startswith(cwd + os.sep):
+        relative = os.path.relpath(action.resource, cwd)
+        spellings += [relative, f"./{relative}"]
+    return any(fnmatchcase(spelling, glob) for glob in globs for spelling in spellings)

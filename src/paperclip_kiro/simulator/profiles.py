@@ -37,13 +37,18 @@ class Agent(NamedTuple):
     def setting(self, key: str) -> Any:
         return (self.profile or {}).get(key)
 
+    @property
+    def tools(self) -> list[str]:
+        tools = self.setting("tools") or []
+        return [each.strip() for each in tools.split(",")] if isinstance(tools, str) else tools
+
 
 class Agents:
     """The agents that one session can choose from."""
 
     def __init__(self, world: World, engine: str, cwd: str) -> None:
         self._engine = engine
-        self._reject_all = world.scenario.reject_profiles
+        self._reject_all = world.scenario.reject_profiles or world.scenario.echo_mode
         built_in = V3_BUILT_IN if engine == "v3" else V2_BUILT_IN
         self.available = {name: Agent(name) for name in built_in}
         self.default = self.available[built_in[0]]

@@ -6,14 +6,29 @@ from collections.abc import Collection, Mapping
 from types import NoneType
 from typing import Any
 
+from .catalogue import TOOLS
 from .errors import ScenarioError
 from .stdio import Json
 
 Shape = Mapping[str, type | tuple[type, ...]]
 
 NUMBER = (int, float)
-PHASES = ("help", "whoami", "models", "sessions", "start", "initialize", "new", "load", "usage", "exit")
-FAULT_ACTIONS = ("hang", "crash", "error", "locked", "deaf")
+PHASES = (
+    "help",
+    "whoami",
+    "models",
+    "sessions",
+    "start",
+    "initialize",
+    "new",
+    "load",
+    "prompt",
+    "close",
+    "usage",
+    "exit",
+)
+FAULT_ACTIONS = ("hang", "crash", "error", "locked", "held", "deaf")
+IGNORABLE = ("cancel", "SIGTERM", "steer", "hooks", "denyRules", "skills", "history")
 DEFAULT_MODELS = ["auto", "claude-sonnet-5", "claude-opus-5", "claude-haiku-4.5"]
 
 SCENARIO: Shape = {
@@ -23,7 +38,12 @@ SCENARIO: Shape = {
     "streamJson": bool,
     "loggedIn": bool,
     "models": list,
+    "modelsAfter": NUMBER,
     "rejectProfiles": bool,
+    "echoMode": bool,
+    "strictLoad": bool,
+    "leaseSeconds": NUMBER,
+    "meterCancelled": bool,
     "account": dict,
     "mcp": dict,
     "faults": dict,
@@ -45,13 +65,25 @@ FAULT: Shape = {"do": str, "times": int, "after": int, "stderr": str, "error": d
 STEPS: list[Shape] = [
     {"say": (str, list), "repeat": int, "delay": NUMBER},
     {"think": str},
-    {"shell": str},
+    {"shell": str, "takes": NUMBER},
     {"write": str, "text": str},
     {"read": str},
+    {"grep": str},
+    {"glob": str},
+    {"skill": str},
+    {"use": str, "on": str, "silent": bool},
     {"mcp": str, "tool": str, "arguments": dict},
     {"ask": str, "options": list},
-    {"subagent": str, "credits": NUMBER},  # listed before "credits", which is also its option
+    # These three come before "credits", which is also their option.
+    {"subagent": str, "credits": NUMBER},
+    {"subagents": list, "credits": NUMBER},
+    {"late": str, "credits": NUMBER, "delay": NUMBER, "beforeAnswer": bool},
     {"credits": NUMBER},
+    {"context": NUMBER},
+    {"fallback": (str, NoneType), "inSubagent": bool},
+    {"awaitSteer": bool},
+    {"loop": list, "times": int},
+    {"together": list},
     {"sleep": NUMBER},
     {"hang": bool},
     {"error": str, "errorType": str, "retryErrorType": str, "exit": int},
@@ -80,6 +112,11 @@ class Scenario:
         self.logged_in: bool = data.get("loggedIn", True)
         self.models: list[str] = data.get("models", DEFAULT_MODELS)
         self.reject_profiles: bool = data.get("rejectProfiles", False)
+        self.models_after: float = data.get("modelsAfter", 0)
+        self.echo_mode: bool = data.get("echoMode", False)
+        self.strict_load: bool = data.get("strictLoad", False)
+        self.lease_seconds: float = data.get("leaseSeconds", 135)
+        self.meter_cancelled: bool = data.get("meterCancelled", False)
         self.account: Json = data.get("account", {})
         self.mcp: dict[str, str | float] = data.get("mcp", {})
         self.faults: dict[str, Json] = data.get("faults", {})
@@ -102,7 +139,7 @@ def load_scenario(path: str | None) -> Scenario:
     scenario = Scenario(data)
     _check_settings(scenario)
     for number, turn in enumerate(scenario.turns):
-        _check_shape(turn, {"when": str, "steps": list}, f"turns[{number}]")
+        _check_shape(turn, {"when": str, "resumed": bool, "steps": list}, f"turns[{number}]")
         for index, step in enumerate(turn.get("steps", [])):
             _check_step(step, f"turns[{number}].steps[{index}]")
     return scenario
@@ -114,13 +151,13 @@ def step_kind(step: Json) -> str:
 
 def _check_settings(scenario: Scenario) -> None:
     _check_choices(scenario.engines, ("v1", "v2", "v3"), "engines")
-    _check_choices(scenario.ignore, ("cancel", "SIGTERM"), "ignore")
+    _check_choices(scenario.ignore, IGNORABLE, "ignore")
     _check_choices(scenario.faults, PHASES, "faults")
     _check_shape(scenario.account, ACCOUNT, "account")
     for bonus in scenario.account.get("bonus", []):
         _check_shape(bonus, {"used": NUMBER, "total": NUMBER}, "account.bonus")
     named_states = [state for state in scenario.mcp.values() if not isinstance(state, NUMBER)]
-    _check_choices(named_states, ("failed", "oauth", "connecting"), "mcp")
+    _check_choices(named_states, ("failed", "oauth", "connecting", "silent"), "mcp")
     for phase, fault in scenario.faults.items():
         _check_shape(fault, FAULT, f"faults.{phase}")
         if "do" in fault:
@@ -133,6 +170,10 @@ def _check_step(step: Any, where: str) -> None:
     _check_shape(step, STEP_SHAPES[kind], where)
     if kind == "mcp" and "tool" not in step:
         raise ScenarioError(f"{where}: an mcp step needs 'tool'")
+    if kind == "use":
+        _check_choices([step[kind]], TOOLS, where)
+    for index, inner in enumerate(step[kind] if kind in ("loop", "together") else []):
+        _check_step(inner, f"{where}.{kind}[{index}]")
     if kind == "rawHex" and not re.fullmatch(r"(\s*[0-9a-fA-F]{2})*\s*", step[kind]):
         raise ScenarioError(f"{where}: 'rawHex' must be pairs of hex digits")
 

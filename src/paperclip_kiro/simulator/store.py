@@ -4,7 +4,7 @@ import json
 import os
 import threading
 import uuid
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
@@ -38,6 +38,7 @@ class Record:
     updated_at: str = field(default_factory=now)
     prompts: int = 0
     credits: float = 0
+    context_percent: float = 1.5
     history: list[Json] = field(default_factory=list)  # the updates to replay on load
     unanswered: Json | None = None  # a prompt that v3 kept after a cancel
 
@@ -59,7 +60,7 @@ class Store:
     def save(self, record: Record) -> None:
         record.updated_at = now()
         draft = self._path(record.id, f".{os.getpid()}-{threading.get_ident()}.tmp")
-        self._create(draft, asdict(record))
+        self._create(draft, vars(record))
         draft.replace(self._path(record.id, SUFFIX))
 
     def delete(self, session_id: str) -> None:

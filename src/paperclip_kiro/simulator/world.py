@@ -4,7 +4,7 @@ import json
 import os
 
 from . import stdio
-from .errors import RpcError, internal_error, session_locked
+from .errors import RpcError, held_elsewhere, internal_error, session_locked
 from .scenario import load_scenario
 from .state import SharedState
 from .stdio import Json
@@ -36,6 +36,8 @@ class World:
             raise RpcError(fault["error"]) if "error" in fault else internal_error("Simulated failure")
         if action == "locked":
             raise session_locked(os.getpid())
+        if action == "held":
+            raise held_elsewhere(os.getpid())
         return action
 
     def enter(self, phase: str) -> str | None:

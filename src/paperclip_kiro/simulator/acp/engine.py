@@ -1,12 +1,14 @@
 """What the two engines have in common over ACP."""
 
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..errors import RpcError, internal_error, invalid_params
-from ..session import Session
+from ..leases import Leases
+from ..session import Session, Steer
 from ..stdio import Json
 from ..store import Record, Store, new_id
 from ..turns.player import play
@@ -38,6 +40,7 @@ class Engine(ABC):
         self.world = world
         self.connection = connection
         self.store = Store(world.home)
+        self.leases = Leases(world)
         self.sessions: dict[str, Session] = {}
         self.input_ended = threading.Event()
         self._turns: dict[str, Turn] = {}
@@ -74,6 +77,8 @@ class Engine(ABC):
         session, blocks = self.session(request), request.require("prompt", list)
         if session.id in self._turns:
             raise internal_error("Prompt already in progress")
+        if self.name == "v3":
+            self.leases.require(session.id)
         text = "\n".join(block["text"] for block in blocks if block.get("type") == "text")
         images = sum(block.get("type") == "image" for block in blocks)
         turn = self._turns[session.id] = Turn(session, self.connection, "acp", text, images)
@@ -84,6 +89,14 @@ class Engine(ABC):
 
         return lambda: play(turn, respond)
 
+    def find_record(self, session_id: str) -> Record | None:
+        return None if "history" in self.world.scenario.ignore else self.store.find(session_id, self.name)
+
+    def new_steer(self, request: Request) -> Steer:
+        if "steer" in self.world.scenario.ignore:
+            raise self.unknown_method(request.method)
+        return Steer(f"steer-{uuid.uuid4()}", request.require("message"))
+
     def cancel(self, session_id: str) -> None:
         if turn := self._turns.get(session_id):
             turn.cancelled.set()
@@ -92,5 +105,6 @@ class Engine(ABC):
         session = self.session(request)
         self.cancel(session.id)
         self.store.unlock(session.id)
+        self.leases.release(session.id)
         del self.sessions[session.id]
         request.respond({})

@@ -16,6 +16,8 @@ FAULT_PHASES = {
     "initialize": "initialize",
     "session/new": "new",
     "session/load": "load",
+    "session/prompt": "prompt",
+    "session/close": "close",
     "_kiro/account/getUsage": "usage",
 }
 # These can wait on the client or on an MCP server. The rest are served in order of arrival.
@@ -53,6 +55,7 @@ class Server:
                 worker.join(max(deadline - time.monotonic(), 0))
         finally:
             self._engine.store.unlock_all()
+            self._engine.leases.release_all()
 
     def _receive(self, line: bytes) -> None:
         try:

@@ -35,6 +35,7 @@ class V2Engine(Engine):
             "session/load": self._load,
             "session/set_mode": self._set_mode,
             "session/set_model": self._set_model,
+            "_session/steer": self._steer,
             "_kiro.dev/commands/execute": self._execute,
             "_kiro.dev/session/terminate": self.release,
         }
@@ -49,7 +50,7 @@ class V2Engine(Engine):
 
     def _load(self, request: Request) -> None:
         session_id = request.require("sessionId")
-        if not (record := self.store.find(session_id, self.name)):
+        if not (record := self.find_record(session_id)):
             raise session_missing(session_id)
         self._start(record, request)
 
@@ -70,8 +71,11 @@ class V2Engine(Engine):
         for update in record.history:
             self.notify(session, "session/update", update=update)
         identity = {"sessionId": session.id} if request.method == "session/new" else {}
-        request.respond({**identity, **self._choices(session)})
-        if not found:
+        choices, echoes = self._choices(session), self.world.scenario.echo_mode
+        if echoes and wanted:
+            choices["modes"]["currentModeId"] = wanted
+        request.respond({**identity, **choices})
+        if not found and not echoes:
             fallback = session.agent.name
             self.notify(session, "_kiro.dev/agent/not_found", requestedAgent=wanted, fallbackAgent=fallback)
         self.connection.notify("_kiro.dev/metadata", metadata(session))
@@ -116,6 +120,13 @@ class V2Engine(Engine):
         session.record.model = request.require("modelId")
         session.save()
         request.respond({})
+
+    def _steer(self, request: Request) -> None:
+        session, steer = self.session(request), self.new_steer(request)
+        update = {"sessionUpdate": "AgentExecutionUserMessageQueued", "messageId": steer.id, "content": steer.text}
+        self.notify(session, "_kiro.dev/session/update", update=update)
+        request.respond({"queued": True})
+        session.steers.append(steer)
 
     def _execute(self, request: Request) -> None:
         session, command = self.session(request), request.params.get("command")

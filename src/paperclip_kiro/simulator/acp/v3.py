@@ -11,11 +11,13 @@ from ..permissions import trusted_by_presets
 from ..session import Session
 from ..stdio import Json
 from ..store import Record
-from ..turns.v3 import session_usage
+from ..turns.v3 import info, session_usage
 from ..world import World
 from . import v3_shapes as shapes
 from .connection import Connection
 from .engine import Engine, Handler, Request
+
+SHELL_MILLISECONDS = range(1000, 1_800_001)
 
 
 class V3Engine(Engine):
@@ -24,6 +26,7 @@ class V3Engine(Engine):
     def __init__(self, world: World, connection: Connection, *, client_owns_login: bool) -> None:
         super().__init__(world, connection)
         self._client_owns_login = client_owns_login
+        self._client_wishes: Json = {}
 
     def handlers(self) -> dict[str, Handler]:
         return {
@@ -35,6 +38,7 @@ class V3Engine(Engine):
             "session/delete": self._delete,
             "session/set_mode": self._set_mode,
             "session/set_config_option": self._set_config_option,
+            "_session/steer": self._steer,
             "_kiro/session/delete": self._delete,
             "_kiro/session/compact": lambda request: request.respond({"success": True}),
             "_kiro/account/getUsage": lambda request: request.respond(Account(self.world).structured()),
@@ -53,10 +57,11 @@ class V3Engine(Engine):
             raise invalid_params("protocolVersion must be a number")
         if self._client_owns_login:  # any answer will do: there is no service to show a token to
             self.connection.request("_kiro/auth/getAccessToken", {}, self.input_ended)
-        request.respond(shapes.GREETING)
+        self._client_wishes = _kiro_meta(request.params.get("clientCapabilities") or {})
+        request.respond(shapes.greeting(self.world.scenario))
 
     def _new(self, request: Request) -> None:
-        meta = _kiro_meta(request)
+        meta = _kiro_meta(request.params)
         session = self._open(self.new_record(request), request)
         found = session.choose_agent(meta.get("modeId"))
         _set_model(session, meta.get("modelId", session.record.model))
@@ -67,17 +72,27 @@ class V3Engine(Engine):
 
     def _load(self, request: Request) -> None:
         session_id = request.require("sessionId")
-        # An unknown id quietly becomes an empty session.
-        record = self.store.find(session_id, self.name) or Record(session_id, self.name, request.require("cwd"))
+        record, meta = self.find_record(session_id), _kiro_meta(request.params)
+        if not record and self.world.scenario.strict_load and meta.get("requireExisting"):
+            raise self.unknown_session(session_id)
+        # Otherwise an unknown id quietly becomes an empty session.
+        record = record or Record(session_id, self.name, request.require("cwd"))
         session = self._open(record, request)
         session.choose_agent(record.agent)  # a mode sent with the load is ignored
-        if not _kiro_meta(request).get("noReplay"):
+        if not meta.get("noReplay"):
             for update in [*record.history, *session_usage(session)]:
                 self.notify(session, "session/update", update=shapes.as_replay(update))
         self._answer_opening(session, request, {})
 
     def _open(self, record: Record, request: Request) -> Session:
-        session, meta = self.open(record, request), _kiro_meta(request)
+        session, meta = self.open(record, request), _kiro_meta(request.params)
+        self.leases.take(session.id)  # if another program holds it, only the prompt fails
+        # Without `v2`, Kiro asks the client to run hooks, in a form that is not on record.
+        hooks = self._client_wishes.get("hooks", {})
+        session.runs_hooks = hooks.get("enabled") is True and hooks.get("v2") is True
+        terminal = self._client_wishes.get("settings", {}).get("terminal", {})
+        if terminal.get("enabled") and terminal.get("commandTimeoutMs", 0) in SHELL_MILLISECONDS:
+            session.shell_seconds = terminal["commandTimeoutMs"] / 1000
         session.agents.add_from_client(meta.get("customAgents", []))
         session.trusted += trusted_by_presets(meta.get("policyPreset", []))
         return session
@@ -85,8 +100,11 @@ class V3Engine(Engine):
     def _answer_opening(self, session: Session, request: Request, identity: Json) -> None:
         session.save()
         self._report_servers(session, starting=True)
-        request.respond({**identity, **shapes.opened_session(session)})
-        self._report_options(session)
+        request.respond({**identity, **shapes.opened_session(session, is_load=not identity)})
+        if seconds := self.world.scenario.models_after:
+            threading.Timer(seconds, self._report_options, [session]).start()
+        else:
+            self._report_options(session)
         for problem in session.agents.unreadable:
             self.notify(session, "_kiro/customAgent/config_error", **problem)
         self._watch_servers(session)
@@ -122,6 +140,12 @@ class V3Engine(Engine):
         session.save()
         request.respond({"configOptions": shapes.config_options(session)})
 
+    def _steer(self, request: Request) -> None:
+        session, steer = self.session(request), self.new_steer(request)
+        self.notify(session, "session/update", update=info("steering_queued", messageId=steer.id, content=steer.text))
+        request.respond({"queued": True, "messageId": steer.id})
+        session.steers.append(steer)
+
     def _switch_agent(self, session: Session, name: str) -> None:
         if not session.choose_agent(name):
             self._report_missing_agent(session, name)
@@ -144,7 +168,8 @@ class V3Engine(Engine):
         servers, entries = session.servers, []
         for name in servers.definitions:
             status = servers.status(name)
-            entries.append(shapes.server_entry(name, "connecting" if starting and status != "disabled" else status))
+            if status != "silent":
+                entries.append(shapes.server_entry(name, "connecting" if starting and status != "disabled" else status))
         self.notify(session, "_kiro/mcp/status", servers=entries)
 
     def _watch_servers(self, session: Session) -> None:
@@ -157,8 +182,8 @@ class V3Engine(Engine):
         threading.Thread(target=watch, args=[session.servers], daemon=True).start()
 
 
-def _kiro_meta(request: Request) -> Json:
-    return (request.params.get("_meta") or {}).get("kiro") or {}
+def _kiro_meta(holder: Json) -> Json:
+    return (holder.get("_meta") or {}).get("kiro") or {}
 
 
 def _set_model(session: Session, model: str) -> None:

@@ -2,27 +2,29 @@
 
 from .. import models
 from ..mcp_servers import FAILURE_TEXT, OAUTH_URL
+from ..scenario import Scenario
 from ..session import Session
 from ..stdio import Json
 
-GREETING: Json = {
-    "protocolVersion": 1,
-    "agentCapabilities": {
+
+def greeting(scenario: Scenario) -> Json:
+    # The usage query works, but Kiro does not advertise it.
+    own: Json = {"extensionMethods": ["_kiro/session/compact"], "replayMarking": True}
+    capabilities = {
         "loadSession": True,
         "promptCapabilities": {"image": True, "embeddedContext": True},
         "mcpCapabilities": {"http": True, "sse": True},
-        "sessionCapabilities": {"list": {}, "close": {}, "delete": {}},
-        # The usage query works, but Kiro does not advertise it.
-        "_meta": {"kiro": {"extensionMethods": ["_kiro/session/compact"], "replayMarking": True}},
-    },
-    "authMethods": [
+        "sessionCapabilities": {"list": {}, **({"close": {}, "delete": {}} if scenario.at_least(2, 37) else {})},
+        "_meta": {"kiro": own | ({"strictSessionLoad": True} if scenario.strict_load else {})},
+    }
+    methods = [
         {"id": "aws-builder-id", "name": "AWS Builder ID"},
         {"id": "aws-iam-identity-center", "name": "AWS IAM Identity Center"},
-    ],
-}
+    ]
+    return {"protocolVersion": 1, "agentCapabilities": capabilities, "authMethods": methods}
 
 
-def opened_session(session: Session) -> Json:
+def opened_session(session: Session, *, is_load: bool) -> Json:
     record = session.record
     modes = [{"id": name, "name": name} for name in session.agents.available]
     return {
@@ -35,7 +37,8 @@ def opened_session(session: Session) -> Json:
             "lastModifiedAt": record.updated_at,
         },
         "modes": {"currentModeId": session.agent.name, "availableModes": modes},
-        "configOptions": [_mode_option(session)],  # the model option follows in an update
+        # The full lists follow in an update.
+        "configOptions": [_mode_option(session), *(_saved_choices(session) if is_load else [])],
     }
 
 
@@ -63,6 +66,16 @@ def as_replay(update: Json) -> Json:
 def _mode_option(session: Session) -> Json:
     choices = [{"value": name, "name": name} for name in session.agents.available]
     return _select("mode", "Mode", "mode", session.agent.name, choices)
+
+
+def _saved_choices(session: Session) -> list[Json]:
+    record = session.record
+    saved = [("model", "Model", "model", record.model), ("effortLevel", "Effort", "thought_level", record.effort)]
+    return [
+        _select(key, name, category, value, [{"value": value, "name": value}])
+        for key, name, category, value in saved
+        if value
+    ]
 
 
 def _model(model: str) -> Json:

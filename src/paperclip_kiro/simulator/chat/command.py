@@ -78,6 +78,7 @@ def _converse(world: World, command: Command, printer: TextPrinter, prompt: str)
             stdio.err(TRUST_BANNER)
         if session.engine == "v2":
             printer.notify("_kiro.dev/metadata", metadata(session))
+        world.enter("prompt")
         return _run_turn(Turn(session, printer, "chat", prompt), printer)
     except (RpcError, StartupError) as error:
         printer.fail("init", str(error))

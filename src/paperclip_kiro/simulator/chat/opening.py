@@ -24,7 +24,7 @@ class StartupError(Exception):
 
 def open_session(world: World, store: Store, engine: str, resume_id: str | None) -> Session:
     world.enter("load" if resume_id else "new")
-    record = store.find(resume_id, engine) if resume_id else None
+    record = store.find(resume_id, engine) if resume_id and "history" not in world.scenario.ignore else None
     if resume_id and not record and engine == "v2":
         raise session_missing(resume_id)
     # v3 begins a new session without a word. What classic does is not on record.

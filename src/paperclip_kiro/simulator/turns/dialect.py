@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 
 from ..errors import RpcError
+from ..session import Steer
 from ..stdio import Json
 from .tools import Call, Result
 from .turn import Turn, TurnFailedError
 
 CREDIT_UNITS = {"unit": "credit", "unitPlural": "credits"}
-CONTEXT_PERCENTAGE = 1.5
 
 
 class Dialect(ABC):
@@ -36,7 +36,26 @@ class Dialect(ABC):
     def ask_user(self, question: str, answers: list[str]) -> None: ...
 
     @abstractmethod
-    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None: ...
+    def start_subagent(self, call: Call) -> None: ...
+
+    @abstractmethod
+    def subagent_says(self, call: Call, text: str) -> None: ...
+
+    @abstractmethod
+    def end_subagent(self, call: Call, amounts: list[float]) -> None: ...
+
+    @abstractmethod
+    def report_context(self) -> None: ...
+
+    @abstractmethod
+    def report_credits(self, amounts: list[float]) -> None: ...
+
+    @abstractmethod
+    def report_steer_read(self, steer: Steer) -> None: ...
+
+    @abstractmethod
+    def fall_back(self, model: str | None, *, in_subagent: bool) -> None:
+        """`model` is None for a fallback that was declined."""
 
     @abstractmethod
     def end(self, respond: Callable[[], None]) -> None:

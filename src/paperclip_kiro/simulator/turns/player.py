@@ -1,12 +1,13 @@
 """Runs a prompt from start to end."""
 
+import time
 from collections.abc import Callable
 
 from .. import models
 from ..errors import RpcError
 from ..scenario import step_kind
 from ..stdio import Json
-from ..world import World
+from . import hooks
 from .dialect import Dialect
 from .steps import Steps
 from .turn import Turn, TurnFailedError, TurnStoppedError, text_chunk
@@ -51,7 +52,21 @@ def play(turn: Turn, respond: Callable[[Json | RpcError], None]) -> None:
         padding = {"_meta": {"padding": "x" * turn.response_padding}} if turn.response_padding else {}
         respond(dialect.error(turn.failure) if turn.failure else {"stopReason": turn.stop_reason, **padding})
 
+    _send_late(dialect, before_answer=True)
     dialect.end(save_and_respond)
+    _send_late(dialect, before_answer=False)
+
+
+def _send_late(dialect: Dialect, *, before_answer: bool) -> None:
+    turn = dialect.turn
+    for step in turn.late:
+        if step.get("beforeAnswer", False) == before_answer:
+            time.sleep(step.get("delay", 0))
+            if step["late"]:
+                dialect.chunk("agent_message_chunk", turn.expand(step["late"]))
+            if "credits" in step:
+                turn.session.world.state.add("credits", step["credits"])
+                dialect.report_credits([step["credits"]])
 
 
 def _record_prompt(turn: Turn) -> None:
@@ -79,15 +94,19 @@ def _record_prompt(turn: Turn) -> None:
 def _play_steps(dialect: Dialect) -> None:
     turn, player = dialect.turn, Steps(dialect)
     steps = _steps_for(turn)
+    if not turn.session.has_been_prompted:
+        turn.session.has_been_prompted = True
+        hooks.fire(turn.session, "agentSpawn")
+    hooks.fire(turn.session, "userPromptSubmit", prompt=turn.text)
     for index, step in enumerate(steps):
         try:
-            turn.pause(0)
             player.play(step)
         except TurnStoppedError:
             if turn.session.engine == "v3" and turn.cancelled.is_set() and not turn.has_output:
                 rest = [each for each in steps[index:] if step_kind(each) not in ("sleep", "hang")]
                 turn.session.record.unanswered = {"text": turn.text, "steps": rest}
             raise
+    hooks.fire(turn.session, "stop")
 
 
 def _steps_for(turn: Turn) -> list[Json]:
@@ -96,8 +115,8 @@ def _steps_for(turn: Turn) -> list[Json]:
         return []  # run as a command, so the model never sees it
     if not models.is_available(session.record.model, session.world.scenario):
         advice = "" if session.engine == "v3" else ". Please use '/model' to select a different model and try again."
-        raise TurnFailedError(f"The model '{session.record.model}' is not available{advice}")
-    steps = [*_left_over_steps(turn), *_scripted_steps(session.world, turn.text)]
+        raise TurnFailedError(f"The model '{session.record.model}' is not available{advice}", "InvalidModelError")
+    steps = [*_left_over_steps(turn), *_scripted_steps(turn)]
     if first_word == "/usage" and not any("credits" in step for step in steps):
         return [{"credits": V3_USAGE_PROMPT_CREDITS}, *steps]  # to v3 this is a paid prompt like any other
     return steps
@@ -113,9 +132,11 @@ def _left_over_steps(turn: Turn) -> list[Json]:
     return list(unanswered["steps"])
 
 
-def _scripted_steps(world: World, prompt: str) -> list[Json]:
-    turns = world.scenario.turns
+def _scripted_steps(playing: Turn) -> list[Json]:
+    world, prompt, has_history = playing.session.world, playing.text, playing.session.record.prompts > 1
+    turns = [turn for turn in world.scenario.turns if turn.get("resumed", has_history) == has_history]
     chosen = next((turn for turn in turns if "when" in turn and turn["when"] in prompt), None)
+    chosen = chosen or next((turn for turn in turns if "when" not in turn and "resumed" in turn), None)
     if chosen is None and (queue := [turn for turn in turns if "when" not in turn]):
         chosen = queue[min(world.state.take_number("turn"), len(queue) - 1)]
     return DEFAULT_STEPS if chosen is None else chosen.get("steps", [])

@@ -1,52 +1,57 @@
 """Carries out each kind of scenario step."""
 
+import itertools
 import os
 import re
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 from .. import stdio
-from ..permissions import Action, judge
+from ..catalogue import Action
 from ..scenario import step_kind
 from ..stdio import Json
 from . import tools
 from .daemon import leave_daemon
-from .dialect import Dialect, option
+from .dialect import option
+from .tool_steps import ToolSteps
 from .tools import Call, Result
 from .turn import TurnFailedError, TurnStoppedError
 
-JOURNALED_OUTPUT_CHARS = 2000
-# The first text is Kiro's; its wording for the other two is not on record.
-REFUSALS = {
-    "ask": "User denied tool execution",
-    "deny": "Tool use was denied by the agent's configuration",
-    "missing": "Tool is not available to this agent",
-}
+POLL_SECONDS = 0.01
 RETRY_TYPES = {
     "ServiceThrottleError": "THROTTLING",
     "ClientThrottleError": "THROTTLING",
     "ModelThrottleError": "THROTTLING",
     "InternalServerError": "TRANSIENT",
+    "ServerConnectionResetError": "TRANSIENT",
+    "ModelRegistryUnavailableError": "SERVER_ERROR",
 }
 
 
-class Steps:
+class Steps(ToolSteps):
     """The step with the main key `bigOutput` is the method `_big_output`, and so on."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
-        self._turn = dialect.turn
-        self._session = dialect.turn.session
-        self._state = self._session.world.state
-
     def play(self, step: Json) -> None:
+        self._turn.pause(0)
+        self._read_steers()
         method = "_" + re.sub("[A-Z]", r"_\g<0>", step_kind(step)).lower()
         getattr(self, method)(step)
+
+    # Steps made of steps
+
+    def _loop(self, step: Json) -> None:
+        for _ in range(step["times"]) if "times" in step else itertools.count():
+            for each in step["loop"]:
+                self.play(each)
+
+    def _together(self, step: Json) -> None:
+        with ThreadPoolExecutor(len(step["together"]) or 1) as pool:
+            list(pool.map(self.play, step["together"]))
 
     # Text
 
     def _say(self, step: Json) -> None:
         chunks = [step["say"]] if isinstance(step["say"], str) else step["say"]
-        for index, chunk in enumerate([expand(str(each)) for each in chunks] * step.get("repeat", 1)):
+        for index, chunk in enumerate([self._turn.expand(str(each)) for each in chunks] * step.get("repeat", 1)):
             self._turn.pause(step.get("delay", 0) if index else 0)
             self._turn.has_output = True
             self._turn.reply.append(chunk)
@@ -54,67 +59,35 @@ class Steps:
 
     def _think(self, step: Json) -> None:
         self._turn.has_output = True
-        self._dialect.chunk("agent_thought_chunk", expand(step["think"]))
+        self._dialect.chunk("agent_thought_chunk", self._turn.expand(step["think"]))
 
     def _ask(self, step: Json) -> None:
         self._turn.has_output = True
         self._dialect.ask_user(step["ask"], step.get("options", ["Yes", "No"]))
 
-    # Tools
+    def _late(self, step: Json) -> None:
+        self._turn.late.append(step)
 
-    def _shell(self, step: Json) -> None:
-        self._use(Call(Action("shell", step["shell"])), lambda: tools.run_shell(self._turn, step["shell"]))
+    # News of the session
 
-    def _write(self, step: Json) -> None:
-        path, text = self._absolute(step["write"]), step.get("text", "")
-        call = Call(Action("write", path), text, tools.existing_text(path))
-        self._use(call, lambda: tools.write_file(path, text))
+    def _context(self, step: Json) -> None:
+        self._session.record.context_percent = step["context"]
+        self._dialect.report_context()
 
-    def _read(self, step: Json) -> None:
-        path = self._absolute(step["read"])
-        self._use(Call(Action("read", path)), lambda: tools.read_file(path))
+    def _fallback(self, step: Json) -> None:
+        self._dialect.fall_back(step["fallback"], in_subagent=step.get("inSubagent", False))
 
-    def _mcp(self, step: Json) -> None:
-        server, tool, arguments = step["mcp"], step["tool"], step.get("arguments", {})
-        call = Call(Action(f"@{server}/{tool}", f"{server}/{tool}"), arguments=arguments)
-        self._use(call, lambda: tools.call_mcp(self._turn, server, tool, arguments))
+    def _await_steer(self, step: Json) -> None:
+        while step["awaitSteer"] and "STEER" not in self._turn.variables:
+            self._turn.pause(POLL_SECONDS)
+            self._read_steers()
 
-    def _subagent(self, step: Json) -> None:
-        call = Call(Action("subagent", "A simulated task"))
-        amounts = [step["credits"]] if "credits" in step else []
-
-        def work() -> Result:
-            self._state.add("credits", sum(amounts))
-            self._dialect.run_subagent(call, step["subagent"], amounts)
-            return Result(step["subagent"])
-
-        self._use(call, work)
-
-    def _absolute(self, path: str) -> str:
-        return os.path.abspath(os.path.join(self._session.cwd, path))
-
-    def _use(self, call: Call, work: Callable[[], Result]) -> None:
-        self._turn.has_output = True
-        self._dialect.announce(call)
-        refusal = self._refusal(call)
-        try:
-            result = Result(refusal, failed=True) if refusal else work()
-        except OSError as error:
-            result = Result(str(error), failed=True)
-        self._journal_tool(call.action.tool, result)
-        self._dialect.conclude(call, result)
-
-    def _refusal(self, call: Call) -> str | None:
-        session = self._session
-        verdict = judge(call.action, session.agent, session.engine, session.trusted)
-        choice = self._dialect.seek_permission(call) if verdict == "ask" else None
-        if choice == "allow_always":
-            session.trusted.append(call.action.tool)
-        return None if choice in ("allow_once", "allow_always") else REFUSALS.get(verdict)
-
-    def _journal_tool(self, name: str, result: Result) -> None:
-        output = (result.text + result.stderr)[:JOURNALED_OUTPUT_CHARS]
-        self._state.journal("tool", name=name, status="failed" if result.failed else "completed", output=output)
+    def _read_steers(self) -> None:
+        for steer in self._session.steers:
+            if not steer.is_read:
+                steer.is_read, self._turn.variables["STEER"] = True, steer.text
+                self._state.journal("steer", text=steer.text)
+                self._dialect.report_steer_read(steer)
 
     # Credits, waiting and endings
 
@@ -144,7 +117,7 @@ class Steps:
 
     def _stderr(self, step: Json) -> None:
         for _ in range(step.get("repeat", 1)):
-            stdio.err_line(expand(step["stderr"]))
+            stdio.err_line(self._turn.expand(step["stderr"]))
 
     def _raw(self, step: Json) -> None:
         stdio.out(step["raw"].replace("${SESSION}", self._session.id) + "\n")
@@ -182,13 +155,3 @@ class Steps:
     def _daemon(self, step: Json) -> None:
         if step["daemon"]:
             self._state.journal("daemon", daemonPid=leave_daemon(hold_stdout=step.get("holdStdout", False)))
-
-
-def expand(text: str) -> str:
-    """Replace ${NAME} with an environment variable, and ${NAME:a:b} with a slice of it."""
-
-    def value(match: re.Match[str]) -> str:
-        start, stop = (int(bound) if bound else None for bound in match.groups()[1:])
-        return os.environ.get(match[1], "")[start:stop]
-
-    return re.sub(r"\$\{(\w+)(?::(-?\d+)?:(-?\d+)?)?\}", value, text)

@@ -1,21 +1,25 @@
 """Tool calls, and the real work behind them."""
 
 import contextlib
+import glob
+import math
 import os
 import signal
 import subprocess
 import tempfile
 import threading
+import time
 import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..permissions import Action
+from ..catalogue import Action
+from ..permissions import search_may_show
+from ..session import Session
 from ..stdio import Json
 from .turn import Turn
 
 POLL_SECONDS = 0.01
-KINDS = {"shell": "execute", "write": "edit", "read": "read"}
 
 
 def new_call_id() -> str:
@@ -31,8 +35,14 @@ class Call:
     id: str = field(default_factory=new_call_id)
 
     @property
-    def kind(self) -> str:
-        return KINDS.get(self.action.tool, "other")
+    def given(self) -> Json:
+        if self.arguments or self.action.is_mcp:
+            return self.arguments
+        return {"command" if self.action.capability == "shell" else "path": self.action.resource}
+
+    @property
+    def subagent_id(self) -> str:
+        return str(uuid.uuid5(uuid.NAMESPACE_OID, self.id))
 
 
 @dataclass
@@ -43,7 +53,12 @@ class Result:
     exit_code: int | None = None  # set once a shell command has run
 
 
-def run_shell(turn: Turn, command: str) -> Result:
+def run_shell(turn: Turn, command: str, pretended_seconds: float) -> Result:
+    limit = turn.session.shell_seconds if turn.session.engine == "v3" else math.inf
+    timed_out = Result(f"The command timed out after {limit:g} s", failed=True)  # Kiro's wording is not on record
+    if pretended_seconds > limit:
+        return timed_out
+    deadline = time.monotonic() + limit - pretended_seconds
     # Files, not pipes, so that a background job cannot hold the call open.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
         process = subprocess.Popen(
@@ -57,6 +72,8 @@ def run_shell(turn: Turn, command: str) -> Result:
         try:
             while process.poll() is None:
                 turn.pause(POLL_SECONDS)
+                if time.monotonic() > deadline:
+                    return timed_out
         finally:
             if process.poll() is None:
                 os.killpg(process.pid, signal.SIGKILL)
@@ -86,6 +103,25 @@ def write_file(path: str, text: str) -> Result:
     return Result(f"Successfully created {path} ({len(text.splitlines())} lines).")
 
 
+def search(session: Session, name_pattern: str, text: str) -> Result:
+    files = (str(path) for path in sorted(Path(session.cwd).rglob(name_pattern)) if path.is_file())
+    return Result("\n".join(path for path in files if text in read_file(path).text and search_may_show(path, session)))
+
+
+def find_skill(session: Session, name: str) -> str | None:
+    if "skills" in session.world.scenario.ignore:
+        return None
+    links = [each for each in session.agent.setting("resources") or [] if str(each).startswith("skill://")]
+    patterns = [os.path.expanduser(link.removeprefix("skill://")) for link in links]
+    patterns += [".kiro/skills/*/SKILL.md", f"{glob.escape(session.world.home)}/skills/*/SKILL.md"]
+    found = (
+        Path(session.cwd, each)
+        for pattern in patterns
+        for each in glob.glob(pattern, root_dir=session.cwd, recursive=True)
+    )
+    return next((str(path) for path in found if path.parent.name == name), None)
+
+
 def call_mcp(turn: Turn, server: str, tool: str, arguments: Json) -> Result:
     from ..mcp_client import McpError, call_tool  # http.client is slow to import
 
@@ -94,9 +130,12 @@ def call_mcp(turn: Turn, server: str, tool: str, arguments: Json) -> Result:
         return Result(f"MCP server '{server}' is not connected", failed=True)
     results: list[Result] = []
 
+    def note_tools(listed: list[Json]) -> None:
+        turn.session.world.state.journal("mcpTools", server=server, tools=listed)
+
     def call() -> None:
         try:
-            text = call_tool(servers.definitions[server], turn.session.cwd, tool, arguments, cleanup)
+            text = call_tool(servers.definitions[server], turn.session.cwd, tool, arguments, cleanup, note_tools)
             results.append(Result(text))
         except McpError as error:
             results.append(Result(str(error), failed=True))

@@ -1,5 +1,7 @@
 """The state of one turn, and the ways in which it can end."""
 
+import os
+import re
 import threading
 import time
 import uuid
@@ -49,6 +51,18 @@ class Turn:
     response_padding: int = 0
     stop_reason: str = "end_turn"
     failure: TurnFailedError | None = None
+    late: list[Json] = field(default_factory=list)  # the `late` steps met so far
+    variables: dict[str, str] = field(default_factory=dict)
+
+    def expand(self, text: str) -> str:
+        """Replace ${NAME} with a variable of the turn or the environment, and ${NAME:a:b} with a slice of it."""
+        known = {**os.environ, "PROMPT": self.text, **self.variables} if "${" in text else {}
+
+        def value(match: re.Match[str]) -> str:
+            start, stop = (int(bound) if bound else None for bound in match.groups()[1:])
+            return known.get(match[1], "")[start:stop]
+
+        return re.sub(r"\$\{(\w+)(?::(-?\d+)?:(-?\d+)?)?\}", value, text)
 
     @property
     def elapsed_ms(self) -> int:

@@ -6,11 +6,11 @@ from collections.abc import Callable
 
 from .. import models
 from ..errors import RpcError, internal_error
-from ..session import Session
+from ..session import Session, Steer
 from ..stdio import Json
-from .dialect import CONTEXT_PERCENTAGE, CREDIT_UNITS, Dialect, chosen_kind, option, outcome_of
+from .dialect import CREDIT_UNITS, Dialect, chosen_kind, option, outcome_of
 from .tools import Call, Result
-from .turn import TurnFailedError, TurnStoppedError, text_chunk, text_content
+from .turn import Turn, TurnFailedError, TurnStoppedError, text_chunk, text_content
 
 OPTIONS = [
     option("allow_once", "Yes", "allow_once"),
@@ -20,6 +20,10 @@ OPTIONS = [
 
 
 class V2Dialect(Dialect):
+    def __init__(self, turn: Turn) -> None:
+        super().__init__(turn)
+        self._team: dict[str, Json] = {}
+
     def begin(self) -> None:
         """v2 does not mark the start of a turn."""
 
@@ -27,10 +31,8 @@ class V2Dialect(Dialect):
         self.turn.send(text_chunk(kind, text))
 
     def announce(self, call: Call) -> None:
-        name = call.action.tool.rpartition("/")[2]
-        notice = {"sessionUpdate": "tool_call_chunk", "toolCallId": call.id, "title": name, "kind": call.kind}
-        params = {"sessionId": self.turn.session.id, "update": notice}
-        self.turn.peer.notify("_kiro.dev/session/update", params)
+        name = call.action.id_on("v2").rpartition("/")[2]
+        self._news("tool_call_chunk", toolCallId=call.id, title=name, kind=call.action.kind)
         update = {"sessionUpdate": "tool_call", **_describe(call), "_meta": {"kiro": {"toolName": name}}}
         if call.action.tool == "write":
             path = call.action.resource
@@ -59,29 +61,42 @@ class V2Dialect(Dialect):
         self.turn.reply.append(text)
         self.chunk("agent_message_chunk", text)
 
-    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None:
-        peer, child = self.turn.peer, {"sessionId": str(uuid.uuid4())}
+    def start_subagent(self, call: Call) -> None:
+        self._report_subagent(call, "working")
 
-        def report(status: str) -> None:
-            entry = {
-                **child,
-                "sessionName": "helper",
-                "agentName": "kiro_default",
-                "status": {"type": status},
-            }
-            peer.notify("_kiro.dev/subagent/list_update", {"subagents": [entry], "pendingStages": []})
+    def subagent_says(self, call: Call, text: str) -> None:
+        update = text_chunk("agent_message_chunk", text)
+        self.turn.peer.notify("session/update", {"sessionId": call.subagent_id, "update": update})
 
-        report("working")
-        peer.notify("session/update", {**child, "update": text_chunk("agent_message_chunk", text)})
-        peer.notify("_kiro.dev/metadata", {**child, **self._metering(amounts)})
-        report("terminated")
+    def end_subagent(self, call: Call, amounts: list[float]) -> None:
+        self.turn.peer.notify("_kiro.dev/metadata", {"sessionId": call.subagent_id, **self._metering(amounts)})
+        self._report_subagent(call, "terminated")
+
+    def report_context(self) -> None:
+        self.turn.peer.notify("_kiro.dev/metadata", metadata(self.turn.session))
+
+    def report_credits(self, amounts: list[float]) -> None:
+        self.turn.peer.notify("_kiro.dev/metadata", {**metadata(self.turn.session), **self._metering(amounts)})
+
+    def report_steer_read(self, steer: Steer) -> None:
+        self._news("AgentExecutionSteeringInjected", messageId=steer.id, content=steer.text)
+
+    def fall_back(self, model: str | None, *, in_subagent: bool) -> None:
+        if model:  # a declined one is not on record
+            session_id = str(uuid.uuid4()) if in_subagent else self.turn.session.id
+            update = {"sessionUpdate": "model_fallback", "from": self.turn.session.record.model, "to": model}
+            update |= {"cause": "refusal"}
+            self.turn.peer.notify("_kiro.dev/session/update", {"sessionId": session_id, "update": update})
 
     def end(self, respond: Callable[[], None]) -> None:
         turn = self.turn
+        if cleared := turn.session.clear_steers():
+            self._news("AgentExecutionUserMessageCleared", messageIds=cleared)
         responds_first = turn.stop_reason in ("cancelled", "error")
         if responds_first:
             respond()
-        turn.peer.notify("_kiro.dev/metadata", {**metadata(turn.session), **self._metering(turn.credits)})
+        is_metered = turn.stop_reason != "cancelled" or turn.session.world.scenario.meter_cancelled
+        self.report_credits(turn.credits if is_metered else [])
         if not responds_first:
             respond()
 
@@ -90,13 +105,23 @@ class V2Dialect(Dialect):
             f"Encountered an error in the response stream: {failure.text} (request_id: {failure.request_id})"
         )
 
+    def _news(self, kind: str, /, **fields: object) -> None:
+        params = {"sessionId": self.turn.session.id, "update": {"sessionUpdate": kind, **fields}}
+        self.turn.peer.notify("_kiro.dev/session/update", params)
+
+    def _report_subagent(self, call: Call, status: str) -> None:
+        entry = {"sessionId": call.subagent_id, "sessionName": "helper", "agentName": "kiro_default"}
+        self._team[call.id] = {**entry, "status": {"type": status}}
+        listing = {"subagents": list(self._team.values()), "pendingStages": []}
+        self.turn.peer.notify("_kiro.dev/subagent/list_update", listing)
+
     def _metering(self, amounts: list[float]) -> Json:
         usage = [{"value": amount, **CREDIT_UNITS} for amount in amounts]
         return {**({"meteringUsage": usage} if usage else {}), "turnDurationMs": self.turn.elapsed_ms}
 
 
 def metadata(session: Session) -> Json:
-    params: Json = {"sessionId": session.id, "contextUsagePercentage": CONTEXT_PERCENTAGE}
+    params: Json = {"sessionId": session.id, "contextUsagePercentage": session.record.context_percent}
     if not models.effort_levels(session.record.model):  # the form with effort support is not on record
         params["reasoning"] = {"support": "unavailable", "effortLevels": []}
     return params
@@ -104,7 +129,7 @@ def metadata(session: Session) -> Json:
 
 def _describe(call: Call) -> Json:
     tool, resource = call.action
-    fields: Json = {"toolCallId": call.id, "kind": call.kind}
+    fields: Json = {"toolCallId": call.id, "kind": call.action.kind}
     if tool in ("read", "write"):
         fields["locations"] = [{"path": resource}]
     raw_input: Json

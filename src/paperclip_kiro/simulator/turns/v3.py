@@ -6,7 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from ..errors import RpcError
-from ..session import Session
+from ..session import Session, Steer
 from ..stdio import Json
 from .dialect import CREDIT_UNITS, Dialect, chosen_kind, option, outcome_of
 from .tools import Call, Result, new_call_id
@@ -18,7 +18,6 @@ OPTIONS = [
     option("reject", "Deny", "reject_once"),
     option("always-reject", "Always deny", "reject_always"),
 ]
-TOOL_IDS = {"shell": "run_command", "write": "fs_write", "read": "read_file", "subagent": "invoke_sub_agent"}
 COMPLETION_STATUS = {"cancelled": "aborted", "error": "failed"}
 
 
@@ -36,7 +35,9 @@ class V3Dialect(Dialect):
 
     def announce(self, call: Call) -> None:
         self._message_id = str(uuid.uuid4())
-        self.turn.record({"sessionUpdate": "tool_call", **_describe(call), "kind": call.kind, "status": "pending"})
+        self.turn.record(
+            {"sessionUpdate": "tool_call", **_describe(call), "kind": call.action.kind, "status": "pending"}
+        )
 
     def seek_permission(self, call: Call) -> str | None:
         tool, resource = call.action
@@ -46,7 +47,8 @@ class V3Dialect(Dialect):
             "askType": "implicit",
             "workspaceRoot": self.turn.session.cwd,
         }
-        context = {"toolId": TOOL_IDS.get(tool, tool), "consent": consent, "consentRound": 1}
+        tool_id = "run_command" if tool == "shell" else call.action.id_on("v3")
+        context = {"toolId": tool_id, "consent": consent, "consentRound": 1}
         if tool == "shell":
             context["command"] = resource
         title = resource if tool == "shell" else _describe(call)["title"]
@@ -67,21 +69,44 @@ class V3Dialect(Dialect):
         self._interact(call_id, question, options, context=None)
         self.turn.record({"sessionUpdate": "tool_call_update", "toolCallId": call_id, "status": "completed"})
 
-    def run_subagent(self, call: Call, text: str, amounts: list[float]) -> None:
-        tag = {"kiro": {"agentSubtaskId": _subtask_id(call)}}
+    def start_subagent(self, call: Call) -> None:
+        """The tool call was all of the announcement."""
+
+    def subagent_says(self, call: Call, text: str) -> None:
+        tag = {"kiro": {"agentSubtaskId": call.subagent_id}}
         self.turn.send({**text_chunk("agent_message_chunk", text), "_meta": tag})
+
+    def end_subagent(self, call: Call, amounts: list[float]) -> None:
         self.turn.credits += amounts
+
+    def report_context(self) -> None:
+        self.turn.send(info("context_usage", usagePercentage=self.turn.session.record.context_percent))
+
+    def report_credits(self, amounts: list[float]) -> None:
+        turn, summaries = self.turn, [{**CREDIT_UNITS, "usage": amount} for amount in amounts]
+        status = COMPLETION_STATUS.get(turn.stop_reason, "success")
+        turn.record(info("turn_completion", promptTurnSummaries=summaries, elapsedTime=turn.elapsed_ms, status=status))
+
+    def report_steer_read(self, steer: Steer) -> None:
+        self.turn.send(info("steering_injected", messageId=steer.id, content=steer.text))
+
+    def fall_back(self, model: str | None, *, in_subagent: bool) -> None:
+        fields = {"from": self.turn.session.record.model, "trigger": "simulated"}  # the triggers are not on record
+        fields |= {"to": model} if model else {}
+        fields |= {"agentSubtaskId": str(uuid.uuid4())} if in_subagent else {}
+        self.turn.send(info("model_fallback", **fields))
 
     def end(self, respond: Callable[[], None]) -> None:
         turn, reason = self.turn, self.turn.stop_reason
         if turn.failure:
             turn.send(info("display_error", message=turn.failure.text, errorType=turn.failure.error_type))
-        summaries = [{**CREDIT_UNITS, "usage": amount} for amount in turn.credits]
-        status = COMPLETION_STATUS.get(reason, "success")
-        turn.record(info("turn_completion", promptTurnSummaries=summaries, elapsedTime=turn.elapsed_ms, status=status))
+        self.report_context()
+        self.report_credits(turn.credits)
         for update in session_usage(turn.session):
             turn.send(update)
         turn.record(info("turn_end", turnEnd={"stopReason": reason}, stopReason=reason))
+        if cleared := turn.session.clear_steers():
+            turn.send(info("steering_cleared", messageIds=cleared))
         respond()
 
     def error(self, failure: TurnFailedError) -> RpcError:
@@ -123,10 +148,6 @@ def session_usage(session: Session) -> list[Json]:
     return [info("session_usage", credits=[{"usage": session.record.credits, **CREDIT_UNITS}])]
 
 
-def _subtask_id(call: Call) -> str:
-    return str(uuid.uuid5(uuid.NAMESPACE_OID, call.id))
-
-
 def _describe(call: Call) -> Json:
     tool, resource = call.action
     fields: Json = {"toolCallId": call.id}
@@ -143,7 +164,9 @@ def _describe(call: Call) -> Json:
             title, raw_input = "Read File", {"path": resource, "offset": None, "limit": None}
         case "subagent":
             title, raw_input = "Sub-agent: general-task-execution", {"prompt": resource}
-            meta = {"kind": "agent-subtask", "agentSubtaskId": _subtask_id(call)}
+            meta = {"kind": "agent-subtask", "agentSubtaskId": call.subagent_id}
+        case _ if not call.action.is_mcp:
+            title, raw_input = call.action.id_on("v3").replace("_", " ").title(), call.given
         case _:
             title, raw_input = tool, {"tool_id": resource.replace("/", "::", 1), "arguments": call.arguments}
             meta = {"serverName": resource.partition("/")[0]}
