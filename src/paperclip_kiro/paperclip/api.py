@@ -1,15 +1,18 @@
-"""The few calls that `install`, `uninstall` and `migrate` make as the board."""
+"""Paperclip's HTTP API: as the board, for the commands, and as a run's agent, for the worker."""
 
 import os
+from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 import httpx
 
 from ..contract.loose import Json, text_at
+from ..contract.request import ExecutionContext
 from ..launch.endpoint import Origin, is_loopback, server_endpoint
 
 TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
+_RUN_CALL_SECONDS = 10
 
 
 class PaperclipError(Exception):
@@ -27,12 +30,21 @@ class Board:
         if not (token.isascii() and token.isprintable()):
             raise PaperclipError(f"The board token has characters that no token has. Set {TOKEN_VARIABLES[0]} again.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._client = httpx.Client(headers=headers, timeout=30, trust_env=not is_loopback(origin.host))
-
-    def call(self, method: str, *path: str, body: Json | None = None) -> Any:
-        route = "/api/" + "/".join(quote(part, safe="") for part in path)
         try:
-            response = self._client.request(method, self.url + route, json=body)
+            self._client = httpx.Client(headers=headers, timeout=60, trust_env=not is_loopback(origin.host))
+        except (ImportError, ValueError, httpx.InvalidURL):
+            # httpx's own words would show the proxy's address, which may hold a password.
+            raise PaperclipError(
+                "The proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY is not an http:// or https:// address. "
+                "Name one that is, or unset the variable for this command."
+            ) from None
+        except OSError as error:
+            raise PaperclipError(f"Cannot read the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}.") from None
+
+    def call(self, method: str, *path: str, body: Json | None = None, query: Json | None = None) -> Any:
+        route = _route(path)
+        try:
+            response = self._client.request(method, self.url + route, json=body, params=query)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise PaperclipError(f"Cannot reach Paperclip at {self.url}: {error}. Start it, or pass --url.") from None
         try:
@@ -45,26 +57,55 @@ class Board:
         return answer
 
     def adapter(self, adapter_type: str) -> Json | None:
-        return next((found for found in self._list("adapters", each="type") if found["type"] == adapter_type), None)
+        return next((found for found in self.list_of("adapters", each="type") if found["type"] == adapter_type), None)
 
     def agents_of_type(self, adapter_type: str, company: str | None = None) -> list[Json]:
         """Of one company, by its id or name, or of all."""
-        companies = [c for c in self._list("companies", each="name") if company in (None, c["id"], c["name"])]
+        companies = [c for c in self.list_of("companies", each="name") if company in (None, c["id"], c["name"])]
         if company and len(companies) != 1:
             raise PaperclipError(f"{len(companies)} companies match {company}. Pass one's id to --company.")
         return [
-            agent | {"companyName": found["name"]}
+            agent | {"companyName": found["name"], "companyStatus": found.get("status")}
             for found in companies
-            for agent in self._list("companies", found["id"], "agents", each="adapterType")
+            for agent in self.list_of("companies", found["id"], "agents", each="adapterType")
             if agent["adapterType"] == adapter_type and agent["status"] != "terminated"
         ]
 
-    def _list(self, *path: str, each: str) -> list[Json]:
+    def list_of(self, *path: str, each: str, query: Json | None = None) -> list[Json]:
         """`each` is a field that every item has, if this is Paperclip."""
-        items = self.call("GET", *path)
+        items = self.call("GET", *path, query=query)
         if not isinstance(items, list) or not all(text_at(item, each) for item in items):
             raise self._stranger(f"no list of {path[-1]}")
         return items
 
     def _stranger(self, sign: str) -> PaperclipError:
         return PaperclipError(f"{self.url} does not answer like Paperclip ({sign}). Check --url.")
+
+
+async def call_as_agent(
+    run: ExecutionContext, method: str, *path: str, body: Json | None = None, query: Json | None = None
+) -> Any:
+    """With the run's own token, so with no more rights than its agent has."""
+    if not run.auth_token:
+        # A server without logins would take the call as the board's.
+        raise PaperclipError("Paperclip gave this run no token.")
+    headers = {"Authorization": f"Bearer {run.auth_token}", "X-Paperclip-Run-Id": run.run_id}
+    url = f"{server_endpoint(os.environ)}{_route(path)}"
+    try:
+        response = await _direct_client().request(method, url, json=body, params=query, headers=headers)
+        answer = response.json()
+    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
+        raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
+    if not response.is_success:
+        raise PaperclipError(f"Paperclip refused ({response.status_code}): {text_at(answer, 'error') or answer}")
+    return answer
+
+
+@cache
+def _direct_client() -> httpx.AsyncClient:
+    """A run's token goes to the server itself, never through a proxy."""
+    return httpx.AsyncClient(trust_env=False, timeout=_RUN_CALL_SECONDS)
+
+
+def _route(path: tuple[str, ...]) -> str:
+    return "/api/" + "/".join(quote(part, safe="") for part in path)

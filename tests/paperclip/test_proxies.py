@@ -1,0 +1,22 @@
+"""A proxy that the commands cannot use. Both addresses are the test's own."""
+
+import socket
+
+import pytest
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks4"])
+def test_a_socks_proxy_gets_a_clear_error(rig, monkeypatch, scheme):
+    for name in ("http_proxy", "https_proxy", "all_proxy", "no_proxy"):
+        monkeypatch.delenv(name, raising=False)
+        monkeypatch.delenv(name.upper(), raising=False)
+    with socket.socket() as not_listening:
+        not_listening.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("ALL_PROXY", f"{scheme}://ada:hunter2@127.0.0.1:{not_listening.getsockname()[1]}")
+
+        refused = rig.cli("install", "--url", "http://paperclip.invalid")
+
+    assert refused.returncode == 1
+    assert "ALL_PROXY" in refused.stderr
+    assert "Traceback" not in refused.stderr
+    assert "hunter2" not in refused.stderr
