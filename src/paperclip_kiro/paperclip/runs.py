@@ -1,13 +1,56 @@
 """One run for a Paperclip server: the heartbeat, and what that server needs around it."""
 
+import asyncio
+from datetime import UTC, datetime
+
 from ..contract.request import Controls, ExecutionContext
 from ..contract.result import ExecutionResult
 from ..host import Adapter
 from .costs import CostPublisher
+from .recovery import notes, retries
+from .recovery.readiness import self_test as test_environment
+from .recovery.retries import Failure
+
+__all__ = ["carry_out", "server_stopping", "test_environment"]
+
+_at_work: dict[str, ExecutionContext] = {}
 
 
 async def carry_out(
     adapter: Adapter, run: ExecutionContext, controls: Controls, costs: CostPublisher
 ) -> ExecutionResult:
-    result = await adapter.execute(run, controls)
+    began = datetime.now(UTC)
+    earlier = await retries.failure_being_retried(run)
+    if earlier and earlier.would_repeat_in(run):
+        result = await _settle(run, earlier.as_refusal(), earlier, controls)
+    elif not (result := await _execute(adapter, run, controls)).succeeded:
+        failure = Failure.of(run, result, began)
+        is_noted = earlier is not None and earlier.noted and earlier.code == failure.code
+        result = await _settle(run, result, failure.model_copy(update={"noted": is_noted}), controls)
     return await costs.publish(run, result)
+
+
+async def server_stopping() -> None:
+    """The server writes these runs' results itself, and answers for a few seconds more."""
+    interrupted = list(_at_work.values())
+    _at_work.clear()
+    await asyncio.gather(*(notes.post(run, notes.RESTART_NOTE) for run in interrupted))
+
+
+async def _execute(adapter: Adapter, run: ExecutionContext, controls: Controls) -> ExecutionResult:
+    _at_work[run.run_id] = run
+    try:
+        return await adapter.execute(run, controls)
+    finally:
+        _at_work.pop(run.run_id, None)
+
+
+async def _settle(
+    run: ExecutionContext, result: ExecutionResult, failure: Failure, controls: Controls
+) -> ExecutionResult:
+    """Sets the time of a failed run's retry, calls a person if one is needed, and records both for that retry."""
+    now = datetime.now(UTC)
+    result = retries.backed_off(result, run.context, now)
+    if not failure.noted and not controls.cancel.is_set() and (note := notes.note_for(run, result, now)):
+        failure = failure.model_copy(update={"noted": await notes.post(run, note)})
+    return result.model_copy(update={"result_json": result.result_json | {retries.RECORD_KEY: failure.to_json()}})

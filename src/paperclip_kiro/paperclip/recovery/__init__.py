@@ -1,0 +1,1 @@
+"""What keeps a failure from stranding a task."""

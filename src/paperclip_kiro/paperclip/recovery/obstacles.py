@@ -1,0 +1,94 @@
+"""Why a stopped task should not be woken yet. Each answer is a sentence for the operator, or None."""
+
+import psutil
+
+from ...contract.loose import Json, dig, list_at, text_at
+from ..api import Board
+from .readiness import failed_checks
+from .stops import RESTART, Stop
+
+_SHAPING_ACTIONS = ("agent.instructions_", "agent.skills_synced")
+
+
+def standing_in_the_way(board: Board, stop: Stop) -> str | None:
+    """What holds whatever the failure was: somebody's decision, or a process that is still at work."""
+    task, agent = stop.task, stop.agent
+    if agent["status"] == "paused":
+        return f"{agent['name']} is paused."
+    if agent["companyStatus"] in ("paused", "archived"):
+        return f"The company is {agent['companyStatus']}."
+    if dig(task, "project", "pausedAt"):
+        return "Its project is paused."
+    if dig(board.call("GET", "issues", task["id"], "tree-control", "state"), "activePauseHold"):
+        return "The task is paused."
+    if any(text_at(blocker, "status") != "done" for blocker in list_at(task, "blockedBy")):
+        return "It waits for another task."
+    if task["status"] == "blocked" and _was_blocked_on_purpose(board, task):
+        return "Somebody has marked it as blocked."
+    if task["assigneeAgentId"] != agent["id"]:
+        return f"Paperclip frees it only for {agent['name']}, whose run stopped. Assign it back, then resume it."
+    if stop.hold and (pids := _processes_of(text_at(stop.hold, "runId"))):
+        return f"Its run still has processes: {', '.join(map(str, pids))}. End them."
+    if stop.hold and not stop.hold.get("recoveryActionId"):
+        return text_at(stop.hold, "nextAction")
+    return None
+
+
+class Causes:
+    """Tells whether a failure's cause is still there. Each agent is tested once, however many tasks it has."""
+
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._faults: dict[str, str | None] = {}
+
+    def remaining(self, stop: Stop) -> str | None:
+        # A comment on a held task asked for a run and got none.
+        if stop.failure.code == RESTART or (stop.hold and self._has_new_words(stop)):
+            return None
+        if not stop.failure.would_repeat:
+            return self._fault_of(stop.agent)
+        if self._has_new_settings(stop) or self._has_new_words(stop):
+            return None
+        otherwise = "comment on the task, then resume it" if stop.hold else "comment on the task"
+        return f"It would end the same way, since nothing has changed. Change the agent's settings, or {otherwise}."
+
+    def _fault_of(self, agent: Json) -> str | None:
+        if agent["id"] not in self._faults:
+            checks = failed_checks(self._board, agent)
+            self._faults[agent["id"]] = f"{checks[0].message} {checks[0].hint or ''}".strip() if checks else None
+        return self._faults[agent["id"]]
+
+    def _has_new_settings(self, stop: Stop) -> bool:
+        agent = stop.agent
+        revisions = self._board.list_of("agents", agent["id"], "config-revisions", each="createdAt")
+        about_it = {"entityType": "agent", "entityId": agent["id"]}
+        events = self._board.list_of("companies", agent["companyId"], "activity", each="action", query=about_it)
+        changes = [revision for revision in revisions if "adapterConfig" in list_at(revision, "changedKeys")]
+        changes += [event for event in events if event["action"].startswith(_SHAPING_ACTIONS)]
+        return any(change["createdAt"] > stop.failure.tried_at for change in changes)
+
+    def _has_new_words(self, stop: Stop) -> bool:
+        return any(
+            event["actorType"] == "user"
+            and event["createdAt"] > stop.failure.tried_at
+            and (event["action"] == "issue.comment_added" or dig(event, "details", "description") is not None)
+            for event in _activity(self._board, stop.task)
+        )
+
+
+def _was_blocked_on_purpose(board: Board, task: Json) -> bool:
+    """By a person or an agent. Paperclip's own recovery blocks a failed run's task too."""
+    moves = [e for e in _activity(board, task) if e["action"] == "issue.updated" and text_at(e, "details", "status")]
+    last = max(moves, key=lambda move: move["createdAt"], default={})
+    by_hand = text_at(last, "details", "status") == "blocked" and last["actorType"] != "system"
+    return by_hand or bool(task.get("unblockDescriptor"))
+
+
+def _activity(board: Board, task: Json) -> list[Json]:
+    return board.list_of("issues", task["id"], "activity", each="action")
+
+
+def _processes_of(run_id: str) -> list[int]:
+    """Those on this machine that we may look at. Paperclip checks Kiro's own process and group itself."""
+    everything = psutil.process_iter(["environ"]) if run_id else ()
+    return [process.pid for process in everything if text_at(process.info, "environ", "PAPERCLIP_RUN_ID") == run_id]
