@@ -1,7 +1,10 @@
 // CommonJS, since `require` honours NODE_PATH: ESLint is installed outside the checkout (see `make e2e`).
 const { configs } = require("@eslint/js");
 
-const GLOBALS = ["AbortController", "Buffer", "URL", "clearTimeout", "process", "setTimeout", "structuredClone"];
+const GLOBALS = [
+  ...["AbortController", "AbortSignal", "Buffer", "URL", "fetch", "process", "structuredClone"],
+  ...["clearInterval", "clearTimeout", "setInterval", "setTimeout"],
+];
 const readonly = (...names) => Object.fromEntries(names.map((name) => [name, "readonly"]));
 
 module.exports = [

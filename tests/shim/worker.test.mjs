@@ -3,6 +3,8 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { json } from "node:stream/consumers";
 import { test } from "node:test";
 
 import { children, HANG, isAlive, REPLY, Rig, until, workerOf } from "./rig.mjs";
@@ -27,6 +29,28 @@ test("with Python gone the shim loads, and each call fails with the remedy", asy
   for (const hook of ["listModels", "refreshModels", "getQuotaWindows", "getConfigSchema", "listSkills", "syncSkills"]) {
     await assert.rejects(adapter[hook]({ config: {} }, []), remedy, hook);
   }
+});
+
+test("with Python gone, the last retry alone says so in the task's thread", async (t) => {
+  const rig = new Rig(t);
+  rig.write("shim/settings.json", { python: rig.path("deleted-venv/python") });
+  const comments = [];
+  const server = createServer(async (request, response) => {
+    comments.push({ url: request.url, authorization: request.headers.authorization, ...(await json(request)) });
+    response.end("{}");
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  t.after(() => server.close());
+  process.env.PAPERCLIP_LISTEN_PORT = String(server.address().port);
+  const adapter = await rig.load();
+
+  for (const scheduledRetryAttempt of [undefined, 1, 2]) {
+    await rig.run(adapter, {}, { authToken: "run-token", context: { issueId: "task-1", scheduledRetryAttempt } });
+  }
+
+  assert.equal(comments.length, 1);
+  assert.deepEqual([comments[0].url, comments[0].authorization], ["/api/issues/task-1/comments", "Bearer run-token"]);
+  assert.match(comments[0].body, /kiro_worker_unavailable.*paperclip-kiro install/s);
 });
 
 test("a killed worker fails its runs cleanly, leaves nothing, and the next run works", async (t) => {

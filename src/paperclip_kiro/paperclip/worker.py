@@ -14,9 +14,9 @@ from ..contract.request import AgentContext, Controls, ExecutionContext
 from ..host import Host
 from ..launch.secrets import redactor_for
 from ..worker import Call, Service, serve
+from . import runs
 from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_writes
-from .runs import carry_out
 
 
 class _Methods:
@@ -34,6 +34,7 @@ class _Methods:
             "listSkills": self._list_skills,
             "syncSkills": self._sync_skills,
             "getConfigSchema": self._config_schema,
+            "serverStopping": lambda _: runs.server_stopping(),
         }
         return Service(methods, reinstall="paperclip-kiro install", listeners={"environment": _adopt_environment})
 
@@ -42,10 +43,10 @@ class _Methods:
         offers = list_at(params.pop("offers", None))
         run = ExecutionContext.model_validate(params)
         with diagnostics.about_run(run.run_id, redactor_for(run)):
-            return (await carry_out(self._adapter, run, _controls(call, offers), self._costs)).to_json()
+            return (await runs.carry_out(self._adapter, run, _controls(call, offers), self._costs)).to_json()
 
     async def _test_environment(self, call: Call) -> Json:
-        return (await self._adapter.test_environment(_agent(call))).to_json()
+        return (await runs.test_environment(self._adapter, _agent(call))).to_json()
 
     async def _quota_windows(self, call: Call) -> Json:
         return (await self._adapter.get_quota_windows(_agent(call))).model_dump(mode="json")

@@ -9,6 +9,7 @@ const { execute } = await import(`./run.js${search}`);
 
 const { python, uninstalling, ...declared } = JSON.parse(readFileSync(new URL("./settings.json", import.meta.url)));
 const SESSION_ID_KEYS = ["acpSessionId", "sessionId", "agentSessionId", "runtimeSessionName"];
+const STOP_SIGNALS = ["SIGTERM", "SIGINT"];
 const CURRENT_WORKER = Symbol.for("paperclip-kiro.worker");
 
 const worker = new Worker({ python, module: "paperclip_kiro.paperclip.worker", reinstall: "paperclip-kiro install" });
@@ -17,6 +18,7 @@ globalThis[CURRENT_WORKER] = worker;
 if (uninstalling) worker.retire();
 else worker.start();
 let knownEnvironment = JSON.stringify(process.env);
+let openRuns = 0;
 
 export function createServerAdapter() {
   return {
@@ -26,7 +28,7 @@ export function createServerAdapter() {
     requiresMaterializedRuntimeSkills: true,
     runtimeToolDelivery: "native_mcp",
     sessionCodec: { deserialize: keepSession, serialize: keepSession, getDisplayId: sessionId },
-    execute: (ctx) => execute(call, ctx),
+    execute: (ctx) => heedingShutdown(() => execute(call, ctx)),
     testEnvironment,
     listModels: () => call("listModels", {}),
     refreshModels: () => call("refreshModels", {}),
@@ -43,6 +45,23 @@ function call(...args) {
   if (environment !== knownEnvironment) worker.notify("environment", process.env);
   knownEnvironment = environment;
   return worker.call(...args);
+}
+
+// A server that is told to stop still answers for a few seconds, in which each running task is told why.
+async function heedingShutdown(run) {
+  if (openRuns++ === 0) {
+    // A signal that nobody listens for ends the process, and must go on doing so.
+    for (const name of STOP_SIGNALS) if (process.listenerCount(name) > 0) process.once(name, noteShutdown);
+  }
+  try {
+    return await run();
+  } finally {
+    if (--openRuns === 0) for (const name of STOP_SIGNALS) process.off(name, noteShutdown);
+  }
+}
+
+function noteShutdown() {
+  call("serverStopping", {}).catch(() => {}); // The runs themselves report a worker that has died.
 }
 
 function sessionId(params) {

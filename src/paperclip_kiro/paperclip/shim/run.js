@@ -8,6 +8,8 @@ const PLAIN_CALLBACKS = ["onLog", "onRuntimeProgress", "onEvent", "onMeta", "onU
 // Releases differ in these, and the worker tells them apart by which ones it is offered.
 const LATER_CALLBACKS = ["onUsage", "onProviderStopped", "getFreshSessionHandoff", "onExecutionPhase"];
 const KEEPER_WAIT_MS = 15_000;
+const LAST_RETRY = 2;
+const NOTE_WAIT_MS = 5000;
 
 export async function execute(call, ctx) {
   const server = new ServerSide(ctx);
@@ -94,8 +96,9 @@ async function resultWithoutWorker(error, server, ctx) {
     if (ctx.signal?.aborted) {
       resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt: new Date().toISOString(), forced: true };
     }
-    await server.tellOfStop().catch((failure) => process.stderr.write(`paperclip-kiro: ${failure}\n`));
+    await server.tellOfStop().catch(warn);
   }
+  if (ctx.context.scheduledRetryAttempt >= LAST_RETRY && !ctx.signal?.aborted) await tellTheTask(error, ctx).catch(warn);
   // With no price the run would fill a hard-stop budget. What it really cost goes with the agent's next run.
   const price = ctx.onUsage && { provider: "kiro", biller: "kiro", costUsd: 0, costStatus: "estimated" };
   return {
@@ -109,6 +112,28 @@ async function resultWithoutWorker(error, server, ctx) {
       : { executionRecovery: { kind: "bootstrap", providerWorkStarted: false } }),
     resultJson,
   };
+}
+
+// As the assignee, whose own comment wakes nobody.
+async function tellTheTask(error, { runId, authToken, context }) {
+  const { PAPERCLIP_LOCAL_API_URL: chosen, PAPERCLIP_LISTEN_HOST: bound, PAPERCLIP_LISTEN_PORT: port } = process.env;
+  if (!authToken || !context.issueId || !(chosen || port)) return;
+  const host = !bound || ["0.0.0.0", "::"].includes(bound) ? "127.0.0.1" : bound.replace(/^([^[]*:.*)$/, "[$1]");
+  const paragraphs = [
+    "**Kiro has stopped: `kiro_worker_unavailable`**",
+    `> ${error.message.replace(/\s+/g, " ")}`,
+    "When that is put right, comment here or run `paperclip-kiro resume`.",
+  ];
+  await fetch(new URL(`/api/issues/${context.issueId}/comments`, chosen || `http://${host}:${port}`), {
+    method: "POST",
+    headers: { Authorization: `Bearer ${authToken}`, "X-Paperclip-Run-Id": runId, "Content-Type": "application/json" },
+    body: JSON.stringify({ body: paragraphs.join("\n\n") }),
+    signal: AbortSignal.timeout(NOTE_WAIT_MS),
+  });
+}
+
+function warn(failure) {
+  process.stderr.write(`paperclip-kiro: ${failure}\n`);
 }
 
 // The run's keeper ends its processes when the worker dies. A retry must not start before it has.
