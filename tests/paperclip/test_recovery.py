@@ -93,7 +93,7 @@ def test_a_person_or_a_changed_setting_does_start_kiro(rig, task):
 def test_a_wait_for_the_workspace_does_not_hide_the_failure(rig, task):
     rig.script(REFUSED)
     task.wake()
-    task.server.routes["GET heartbeat-runs/wait"] = {"errorCode": "workspace_busy", "retryOfRunId": "run-1"}
+    task.server.routes["GET heartbeat-runs/wait"] = {"status": "cancelled", "retryOfRunId": "run-1"}
 
     task.retry(wakeReason="workspace_busy_retry", retryOfRunId="wait")
 
@@ -136,7 +136,7 @@ def test_an_outage_is_waited_out_for_over_half_an_hour_and_only_then_noted(rig, 
 
     task.retry()
     [note] = task.notes
-    assert "no automatic retry left" in note
+    assert "retries have not helped" in note
 
 
 def test_a_task_parked_until_the_reset_says_so(rig, task):

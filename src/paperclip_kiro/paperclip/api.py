@@ -18,6 +18,11 @@ _RUN_CALL_SECONDS = 10
 class PaperclipError(Exception):
     """The cause, and what to do about it."""
 
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        """The HTTP status, if the server refused a run's call."""
+
 
 class Board:
     def __init__(self, url: str | None) -> None:
@@ -97,7 +102,8 @@ async def call_as_agent(
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
     if not response.is_success:
-        raise PaperclipError(f"Paperclip refused ({response.status_code}): {text_at(answer, 'error') or answer}")
+        status = response.status_code
+        raise PaperclipError(f"Paperclip refused ({status}): {text_at(answer, 'error') or answer}", status)
     return answer
 
 

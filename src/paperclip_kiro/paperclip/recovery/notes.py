@@ -36,7 +36,7 @@ def note_for(run: ExecutionContext, result: ExecutionResult, now: datetime) -> s
     elif not may_pass:
         way_on = "When that is put right, comment here or run `paperclip-kiro resume`."
     elif not retries_left(run.context):
-        way_on = "Paperclip has no automatic retry left. To go on, comment here or run `paperclip-kiro resume`."
+        way_on = "Two retries have not helped. To go on, comment here or run `paperclip-kiro resume`."
     elif retry_at - now > _LONGEST_SILENT_WAIT:
         way_on = (
             f"Paperclip tries again on {retry_at:%Y-%m-%d at %H:%M} UTC. "

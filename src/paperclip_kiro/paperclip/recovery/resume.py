@@ -62,10 +62,9 @@ def wake(board: Board, task: StoppedTask) -> None:
         raise PaperclipError(obstacle)
     if stop.hold:
         _lift_holds(board, stop)
-    elif stop.task.get("scheduledRetry") and stop.task["status"] != "in_progress":
-        _retry_now(board, stop)  # A comment would wait behind this retry.
+    elif stop.task.get("scheduledRetry"):
+        _retry_now(board, stop)  # To a comment here, Paperclip would answer with two runs.
     else:
-        # Unlike Retry now, a comment replaces a parked retry with a wake that has both its retries to come.
         words = f"Resumed with `paperclip-kiro resume`, after `{stop.failure.code}`. Go on with the task."
         board.call("POST", "issues", task.id, "comments", body={"body": words, "clientRequestId": str(uuid.uuid4())})
 

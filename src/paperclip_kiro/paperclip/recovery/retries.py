@@ -38,8 +38,14 @@ REPEATING = frozenset(
 )
 """These come from the work itself, so the same wake would pay for the same end. The other lasting failures are free."""
 
-_AUTOMATIC_WAKES = ("transient_failure_retry", "execution_review_participant_recovery", "workspace_busy_retry")
-_MOST_WAITS_FOR_A_WORKSPACE = 20
+_AUTOMATIC_WAKES = (
+    "transient_failure_retry",
+    "workspace_busy_retry",
+    "issue_continuation_needed",
+    "issue_assignment_recovery",
+    "execution_review_participant_recovery",
+)
+_LONGEST_CHAIN = 20
 
 
 class Failure(Model):
@@ -91,11 +97,12 @@ async def failure_being_retried(run: ExecutionContext) -> Failure | None:
         return None
     earlier: object = run.context
     try:
-        for _ in range(_MOST_WAITS_FOR_A_WORKSPACE):
+        for _ in range(_LONGEST_CHAIN):
             if not (earlier_id := text_at(earlier, "retryOfRunId")):
                 return None
             earlier = await call_as_agent(run, "GET", "heartbeat-runs", earlier_id)
-            if text_at(earlier, "errorCode") != "workspace_busy":
+            # In between may be a wait for the workspace, or a retry that a comment has overtaken.
+            if text_at(earlier, "status") != "cancelled":
                 return Failure.recorded_in(earlier)
     except PaperclipError as error:
         logger.warning("A retry goes ahead without knowing what failed before it. %s", error)

@@ -1,0 +1,158 @@
+"""`resume`, on the five tasks that the first release left stranded in a real Paperclip.
+
+The JSON file has that server's answers, cut down to the fields that are read and with names for ids.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.paperclip.stand_in import standing_in
+
+STRANDED = Path(__file__).with_name("stranded_by_release.json")
+LATER = "2100-01-01T00:00:00.000Z"
+SELF_TEST = "POST companies/old/adapters/kiro_acp/test-environment"
+RESOLVE = "POST issues/OLD-1/recovery-actions/resolve"
+SIGNED_OUT = {"code": "kiro_login", "level": "error", "message": "Kiro is not signed in.", "hint": "Log in."}
+
+
+@pytest.fixture
+def server(rig, monkeypatch):
+    with standing_in(monkeypatch) as server:
+        routes = server.routes
+        routes |= {f"GET {path}": answer for path, answer in json.loads(STRANDED.read_text()).items()}
+        for agent in routes["GET companies/old/agents"]:
+            routes |= {f"GET agents/{agent['id']}": agent, f"GET agents/{agent['id']}/config-revisions": []}
+        for task in routes["GET companies/old/issues"]:
+            routes |= {f"GET issues/{task['id']}/tree-control/state": {}, f"POST issues/{task['id']}/comments": {}}
+            routes[f"POST issues/{task['id']}/scheduled-retry/retry-now"] = {"outcome": "promoted"}
+        routes |= {
+            "GET companies/old/activity": [],
+            SELF_TEST: {"checks": []},
+            RESOLVE: lambda _: routes["GET issues/OLD-1"].pop("executionBlocker"),
+        }
+        yield server
+
+
+def resume(rig, *arguments):
+    completed = rig.cli("resume", "--json", *arguments)
+    assert "Traceback" not in completed.stderr
+    return {task["identifier"]: task for task in json.loads(completed.stdout)["tasks"]}
+
+
+def changes(server):
+    return [r["route"] for r in server.requests if r["route"].startswith("POST") and r["route"] != SELF_TEST]
+
+
+def raise_the_timeout(server):
+    server.routes["GET agents/slow/config-revisions"] = [{"createdAt": LATER, "changedKeys": ["adapterConfig"]}]
+
+
+def by_a_person(action, **details):
+    return {"action": action, "actorType": "user", "createdAt": LATER, "details": details}
+
+
+def test_it_wakes_the_tasks_whose_cause_is_gone(rig, server):
+    server.routes[SELF_TEST] = lambda test: {"checks": [SIGNED_OUT] if test["agentId"] == "out" else []}
+
+    tasks = resume(rig, "--yes")
+
+    assert [(task["code"], task["woken"]) for task in tasks.values()] == [
+        ("kiro_timeout", False),
+        ("kiro_not_logged_in", False),
+        ("kiro_quota_exhausted", True),
+        ("kiro_credit_limit", True),
+        ("kiro_throttled", True),
+    ]
+    assert "nothing has changed" in tasks["OLD-1"]["obstacle"]
+    assert tasks["OLD-2"]["obstacle"] == "Kiro is not signed in. Log in."
+    assert changes(server) == [
+        "POST issues/OLD-3/scheduled-retry/retry-now",
+        "POST issues/OLD-4/scheduled-retry/retry-now",
+        "POST issues/OLD-5/comments",
+    ]
+
+
+@pytest.mark.parametrize(("prompt_sent", "outcome"), [(True, "mixed"), (False, "not_performed")])
+def test_a_hold_is_lifted_with_what_is_known_of_the_run(rig, server, prompt_sent, outcome):
+    server.routes["GET heartbeat-runs/OLD-1-run-1"]["resultJson"]["kiroRun"]["promptSent"] = prompt_sent
+    raise_the_timeout(server)
+
+    assert resume(rig, "--yes", "--agent", "slow")["OLD-1"]["woken"]
+
+    assert changes(server) == [RESOLVE]
+    assert server.bodies(RESOLVE)[0]["executionReconciliation"]["actionOutcome"] == outcome
+
+
+def test_a_comment_that_the_hold_swallowed_counts_as_a_change(rig, server):
+    server.routes["GET issues/OLD-1/activity"].append(by_a_person("issue.comment_added"))
+
+    assert resume(rig, "--yes", "--agent", "slow")["OLD-1"]["woken"]
+
+
+def test_a_hold_stays_while_its_run_has_a_process(rig, server):
+    raise_the_timeout(server)
+    run_id = f"run-of-{os.getpid()}"
+    server.routes["GET issues/OLD-1"]["executionBlocker"]["runId"] = run_id
+
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE, env=os.environ | {"PAPERCLIP_RUN_ID": run_id}) as survivor:
+        assert str(survivor.pid) in resume(rig, "--yes", "--agent", "slow")["OLD-1"]["obstacle"]
+
+    assert changes(server) == []
+
+
+def test_what_somebody_blocked_paused_or_stopped_is_left_alone(rig, server):
+    raise_the_timeout(server)
+    routes = server.routes
+    routes["GET issues/OLD-1/tree-control/state"] = {"activePauseHold": {"mode": "pause"}}
+    routes["GET issues/OLD-2/activity"].append(by_a_person("issue.updated", status="blocked"))
+    routes["GET agents/spent"]["status"] = "paused"
+    routes["GET issues/OLD-4/runs"][0] |= {"status": "cancelled", "errorCode": "cancelled"}
+    routes["GET issues/OLD-5"]["blockedBy"] = [{"status": "todo"}]
+
+    assert {name: task["obstacle"] for name, task in resume(rig, "--yes").items()} == {
+        "OLD-1": "The task is paused.",
+        "OLD-2": "Somebody has marked it as blocked.",
+        "OLD-3": "spent is paused.",
+        "OLD-5": "It waits for another task.",
+    }
+    assert changes(server) == []
+
+
+def test_it_asks_first(rig, server):
+    unanswered = rig.cli("resume", "--agent", "out", input="")
+    declined = rig.cli("resume", "--agent", "out", input="n\n")
+    assert not resume(rig, "--agent", "out")["OLD-2"]["woken"]
+    assert (unanswered.returncode, declined.returncode, changes(server)) == (1, 0, [])
+    assert "--yes" in unanswered.stdout
+    assert "kiro_not_logged_in: Kiro is not signed in" in declined.stdout
+
+    assert "Woke OLD-2." in rig.cli("resume", "--agent", "out", input="y\n").stdout
+    assert changes(server) == ["POST issues/OLD-2/comments"]
+
+
+def test_a_task_that_went_on_meanwhile_is_not_woken_again(rig, server):
+    server.routes[SELF_TEST] = lambda _: server.routes["GET issues/OLD-2/runs"][0].update(status="running") or {}
+
+    assert resume(rig, "--yes", "--agent", "out")["OLD-2"]["error"] == "It is no longer stopped."
+    assert changes(server) == []
+
+
+def test_one_refusal_does_not_keep_the_others_asleep(rig, server):
+    del server.routes["POST issues/OLD-2/comments"]
+
+    completed = rig.cli("resume", "--yes")
+
+    assert completed.returncode == 1
+    assert "OLD-2 was not woken" in completed.stdout
+    assert "Woke OLD-3, OLD-4, OLD-5." in completed.stdout
+
+
+def test_an_unknown_agent(rig, server):
+    completed = rig.cli("resume", "--agent", "nobody")
+
+    assert completed.returncode == 1
+    assert "No kiro_acp agent is called nobody" in completed.stderr
