@@ -4,12 +4,14 @@ import os
 
 from ..contract.loose import list_at, object_at, text_at
 from ..contract.request import AgentContext, ExecutionContext
-from ..transcript.redaction import Redactor, secrets_in
+from ..transcript.redaction import Redactor, secrets_in, secrets_in_arguments
 
 
 def redactor_for(context: AgentContext) -> Redactor:
     env = {name: text_at(value, "value") or value for name, value in object_at(context.config, "env").items()}
     secrets = secrets_in(os.environ) + secrets_in(env)
+    for key in ("extraArgs", "extra_args"):
+        secrets += secrets_in_arguments(list_at(context.config, key) or text_at(context.config, key).split(","))
     if isinstance(context, ExecutionContext):
         # Paperclip names the variables that it filled from its secret store, whatever they are called.
         stored = list_at(context.context, "paperclipSecrets", "manifest")

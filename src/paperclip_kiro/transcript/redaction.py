@@ -1,35 +1,32 @@
 """Keep known secrets, and characters that would steer a terminal, out of everything we write."""
 
-import json
-import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable
 from itertools import takewhile
 from typing import Any
-from urllib.parse import quote
+
+from .controls import printable, split_off_unfinished
+from .discovery import SHORTEST_SECRET, secrets_in, secrets_in_arguments, secrets_in_url
+from .needles import Needles, Span
+from .spellings import WIDEST_SPELLING, PlainForm, plain_forms
+
+__all__ = [
+    "MASK",
+    "SHORTEST_SECRET",
+    "Redactor",
+    "StreamRedactor",
+    "common_length",
+    "printable",
+    "secrets_in",
+    "secrets_in_arguments",
+    "secrets_in_url",
+]
 
 MASK = "***REDACTED***"
-SHORTEST_SECRET = 8
-
-_SECRET_NAME = re.compile(
-    r"key|token|secret|passw|passphrase|credential|cookie|auth(?!or(?!iz))|(^|_)(pat|pass)$", re.I
-)
-_ABOUT_A_SECRET = re.compile(r"_(sock|file|path|dir|mode|provider|base_url)$", re.I)
-_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\))")
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-
-
-def secrets_in(variables: Mapping[str, object]) -> list[str]:
-    """The values of an environment or of HTTP headers that look secret."""
-    found: list[str] = []
-    for name, value in variables.items():
-        if not isinstance(value, str):
-            continue
-        if _SECRET_NAME.search(name) and not _ABOUT_A_SECRET.search(name):
-            found.append(re.sub(r"^(Bearer|Basic) ", "", value))
-        # A password such as "postgres" is also a word, and is a secret only where it stands as one.
-        found += [f":{word}@" if word.isalpha() and word.islower() else word for word in _URL_PASSWORD.findall(value)]
-    return found
+# So much of a secret is masked even without the rest: a line of a key file, or a stream's last words.
+_TELLING_PART = 16
+_HARMLESS_PART = 3
+# An excerpt reads this many times what it needs, since terminal escapes may make up most of it.
+_ROOM_FOR_ESCAPES = 4
 
 
 def common_length(one: Iterable[str], other: Iterable[str]) -> int:
@@ -37,88 +34,102 @@ def common_length(one: Iterable[str], other: Iterable[str]) -> int:
     return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
-def printable(text: str) -> str:
-    """Also drops what JSON can carry but UTF-8 and PostgreSQL cannot: lone surrogates and NUL."""
-    return _CONTROLS.sub("", _ESCAPES.sub("", text))
-
-
 class Redactor:
     def __init__(self) -> None:
-        self._secrets: list[str] = []
+        self._secrets: set[str] = set()
+        self._raw = Needles(())
+        self._plain: Needles | None = None
+        self._any_has_a_space = False
 
     def add(self, secrets: Iterable[str]) -> None:
-        spellings = {
-            spelling
-            for secret in (printable(secret).strip() for secret in secrets)
-            for spelling in (secret, json.dumps(secret)[1:-1], quote(secret, safe=""), *_long_lines(secret))
-            if len(secret) >= SHORTEST_SECRET
-        }
-        self._secrets = sorted({*self._secrets, *spellings}, key=len, reverse=True)
+        whole = {secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SECRET}
+        lines = {line.strip() for secret in whole if "\n" in secret for line in secret.split("\n")}
+        if new := (whole | {line for line in lines if len(line) >= _TELLING_PART}) - self._secrets:
+            self._secrets |= new
+            self._raw, self._plain = Needles(map(printable, self._secrets)), None
+            self._any_has_a_space |= any(" " in secret for secret in new)
 
     def clean(self, text: str) -> str:
         return self.mask(printable(text))
 
     def clean_json(self, value: Any) -> Any:
         if isinstance(value, dict):
-            return {self.clean(key): self.clean_json(item) for key, item in value.items()}
-        if isinstance(value, list):
+            return {self.clean_json(key): self.clean_json(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
             return [self.clean_json(item) for item in value]
         return self.clean(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
-        edges = [0, *(edge for span in self._spans(text) for edge in span), len(text)]
-        return MASK.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+        return _masked(text, self.spans(text), 0, len(text))
 
     def excerpt(self, text: str, limit: int) -> str:
         """A clean head and tail of a text of any size. A cut never leaves half a secret."""
         if len(text) <= limit:
             return self.clean(text)
-        # Each end is read a secret's length past its cut, to see what lies across it.
-        margin = len(self._secrets[0]) if self._secrets else 0
-        head = printable(text[: limit * 2 // 3 + margin])
-        tail = printable(text[-(limit // 3 + margin) :])
-        head = head[: self._secret_across(head, max(len(head) - margin, 0))[1]]
-        tail = tail[self._secret_across(tail, margin)[0] :]
-        return f"{self.mask(head)}\n[... about {len(text) - limit:,} characters left out ...]\n{self.mask(tail)}"
+        reach = self._reach
+        read = (limit + reach) * _ROOM_FOR_ESCAPES
+        if is_whole := len(text) <= 2 * read:
+            head = tail = printable(text)
+            if len(head) <= limit:
+                return self.mask(head)
+        else:
+            head, tail = printable(split_off_unfinished(text[:read])[0]), printable(text[-read:])
+        head = StreamRedactor(self).feed(head[: limit * 2 // 3])
+        # The tail is read from a secret's length before its cut, to see what lies across that.
+        tail = tail[max(len(tail) - limit // 3 - reach, 0) :]
+        tail = _masked(tail, self.spans(tail), max(len(tail) - limit // 3, 0 if is_whole else reach), len(tail))
+        return f"{head}\n[... about {len(text) - limit:,} characters left out ...]\n{tail}"
 
-    def settled(self, text: str) -> int:
-        """How much of `text` will be masked the same way whatever comes after it."""
-        undecided = max((_overlap(text, secret) for secret in self._secrets), default=0)
-        return self._secret_across(text, len(text) - undecided)[0] if undecided else len(text)
+    def spans(self, text: str) -> list[Span]:
+        """Where secrets stand, in order. Those that touch are joined."""
+        found = self._raw.spans(text)
+        if self._may_hold_escapes(text):
+            plain = PlainForm(text)
+            spelled = _joined(self._plain_needles.spans(plain.text))
+            found += [(plain.origin(start), plain.origin(end)) for start, end in spelled]
+        return _joined(found) if found else found
 
-    def _secret_across(self, text: str, position: int) -> tuple[int, int]:
-        return next((span for span in self._spans(text) if span[0] < position < span[1]), (position, position))
+    def undecided_from(self, text: str) -> int:
+        """Where the end of `text` starts that may yet turn out to be the start of a secret."""
+        start = self._raw.undecided_from(text)
+        if not self._may_hold_escapes(text):
+            return start
+        skipped = max(len(text) - self._reach, 0)
+        plain = PlainForm(text[skipped:], is_unfinished=True)
+        return min(start, skipped + plain.origin(self._plain_needles.undecided_from(plain.text)))
 
-    def _spans(self, text: str) -> list[tuple[int, int]]:
-        """Where secrets stand, with overlaps joined. A regular expression would stay in `re`'s cache after the run."""
-        spans: list[tuple[int, int]] = []
-        for start, end in sorted(
-            span for secret in self._secrets if secret in text for span in _find_all(secret, text)
-        ):
-            if spans and start < spans[-1][1]:
-                spans[-1] = (spans[-1][0], max(spans[-1][1], end))
-            else:
-                spans.append((start, end))
-        return spans
+    def _may_hold_escapes(self, text: str) -> bool:
+        return bool(self._secrets) and ("%" in text or "\\" in text or (self._any_has_a_space and "+" in text))
 
+    @property
+    def _reach(self) -> int:
+        return self._raw.longest * WIDEST_SPELLING
 
-def _find_all(secret: str, text: str) -> Iterator[tuple[int, int]]:
-    end = 0
-    while (start := text.find(secret, end)) >= 0:
-        end = start + len(secret)
-        yield start, end
-
-
-def _long_lines(secret: str) -> list[str]:
-    """The lines of a key file, which tools print one by one."""
-    return [line for line in secret.split("\n") if len(line) >= 2 * SHORTEST_SECRET]
+    @property
+    def _plain_needles(self) -> Needles:
+        """Made when the first escape is seen, which many runs never come to."""
+        self._plain = self._plain or Needles(plain_forms(self._secrets))
+        return self._plain
 
 
-def _overlap(text: str, secret: str) -> int:
-    start = text.find(secret[0], max(0, len(text) - len(secret) + 1))
-    while start >= 0 and not secret.startswith(text[start:]):
-        start = text.find(secret[0], start + 1)
-    return len(text) - start if start >= 0 else 0
+def _joined(spans: list[Span]) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if not joined or start > joined[-1][1]:
+            joined.append((start, end))
+        elif end > joined[-1][1]:
+            joined[-1] = (joined[-1][0], end)
+    return joined
+
+
+def _masked(text: str, spans: list[Span], start: int, end: int) -> str:
+    """`text[start:end]`, with a mask for each span that reaches into it."""
+    shown = []
+    for span_start, span_end in spans:
+        if span_end > start and span_start < end:
+            shown.append(text[start:span_start])
+            start = span_end
+    return MASK.join([*shown, text[start:end]])
 
 
 class StreamRedactor:
@@ -126,26 +137,42 @@ class StreamRedactor:
 
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
+        self._unfinished_sequence = ""
         self._held = ""
-        self._already_shown = ""
+        self._dealt_with = 0
+        """How much of what is held has been shown or masked already, and is kept only to know what follows it."""
+        self._ends_in_mask = False
 
     def feed(self, piece: str) -> str:
+        piece, self._unfinished_sequence = split_off_unfinished(self._unfinished_sequence + piece)
         text = self._held + printable(piece)
-        cut = self._redactor.settled(text)
-        ready, self._held = self._redactor.mask(text[:cut]), text[cut:]
-        shown = common_length(self._already_shown, ready + self._held)
-        self._already_shown = self._already_shown[len(ready) : shown]
-        return ready[shown:]
+        return self._release(text, self._redactor.undecided_from(text))
 
     def pause(self) -> str:
         """Something else is to be logged. Release a few held letters, but go on watching what follows them."""
-        if len(self._held) >= SHORTEST_SECRET:
+        if len(self._held) > _HARMLESS_PART or not (released := self._held[self._dealt_with :]):
             return ""
-        released, self._already_shown = self._held[len(self._already_shown) :], self._held
+        self._dealt_with, self._ends_in_mask = len(self._held), False
         return released
 
     def finish(self) -> str:
-        is_telling = len(self._held) >= 2 * SHORTEST_SECRET or self._redactor.mask(self._held) != self._held
-        rest = MASK if is_telling else self._held[len(self._already_shown) :]
-        self._held = self._already_shown = ""
+        if len(PlainForm(self._held, is_unfinished=True).text) >= _TELLING_PART:
+            rest = "" if self._ends_in_mask else MASK
+        else:
+            text = self._held + printable(self._unfinished_sequence)
+            rest = self._release(text, len(text))
+        self._unfinished_sequence, self._held, self._dealt_with, self._ends_in_mask = "", "", 0, False
         return rest
+
+    def _release(self, text: str, undecided: int) -> str:
+        start = self._dealt_with
+        end = max(start, undecided)
+        if spans := [span for span in self._redactor.spans(text) if span[1] > start and span[0] <= end]:
+            end = max(end, spans[-1][1])
+        ready = _masked(text, spans, start, end)
+        if ready:
+            if self._ends_in_mask and spans and spans[0][0] <= start:
+                ready = ready[len(MASK) :]
+            self._ends_in_mask = bool(spans) and spans[-1][1] == end
+        self._held, self._dealt_with = text[undecided:], end - undecided
+        return ready

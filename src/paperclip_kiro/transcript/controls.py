@@ -1,0 +1,29 @@
+"""Characters and escape sequences that would steer a terminal."""
+
+import re
+
+_CSI = r"(?:\x1b\[|\x9b)[0-?]*+[ -/]*+"
+_STRING = r"(?:\x1b[\]PX^_]|\x9d)[^\x07\x1b\x9c\x9d\n]*+"
+_CONTROL = r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]"
+SEQUENCE = rf"{_CSI}[@-~]|{_STRING}(?:\x07|\x1b\\|\x9c)|\x1b(?:[()][0-9A-Z]|[78=>cDEHM])"
+STEERING = rf"{SEQUENCE}|{_CONTROL}"
+UNFINISHED_SEQUENCE = rf"{_CSI}|{_STRING}\x1b?|\x1b[()]?"
+
+_LONGEST_AWAITED = 8192
+_SEQUENCES = re.compile(SEQUENCE)
+_CONTROLS = re.compile(_CONTROL)
+_UNFINISHED = re.compile(rf"(?:{UNFINISHED_SEQUENCE})\Z")
+
+
+def printable(text: str) -> str:
+    """Also drops what JSON can carry but UTF-8 and PostgreSQL cannot: lone surrogates and NUL."""
+    if text.isprintable() or not _CONTROLS.search(text):
+        return text
+    return _CONTROLS.sub("", _SEQUENCES.sub("", text))
+
+
+def split_off_unfinished(text: str) -> tuple[str, str]:
+    """The text, and apart from it an escape sequence at its end that the next piece may complete."""
+    if text.isprintable() or not (unfinished := _UNFINISHED.search(text, max(len(text) - _LONGEST_AWAITED, 0))):
+        return text, ""
+    return text[: unfinished.start()], unfinished[0]

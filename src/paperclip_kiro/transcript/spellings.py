@@ -1,0 +1,95 @@
+"""One plain form for all the spellings of a text: raw, percent-escaped and JSON-escaped, in any mix and nested.
+
+Escapes are decoded until none is left. Then backslashes are dropped, so that `\\/` is `/` however often it was encoded.
+That leaves `n` of `\\n`, so a newline is written `n` too, and likewise a tab `t` and a space `+`.
+"""
+
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from itertools import accumulate
+from urllib.parse import unquote
+
+from .controls import STEERING, UNFINISHED_SEQUENCE
+
+# Characters of text that one character of a secret is allowed where the text has to be cut.
+WIDEST_SPELLING = 16
+_DEEPEST = 8
+_LONGEST_UNFINISHED = 64
+
+_HEX = "[0-9a-fA-F]"
+_MORE = f"%[89abAB]{_HEX}"
+_PERCENT = f"%(?:[0-7]{_HEX}|[cdCD]{_HEX}{_MORE}|[eE]{_HEX}(?:{_MORE}){{2}}|[fF][0-4](?:{_MORE}){{3}})"
+_HIGH_HALF = f"[dD][89abAB]{_HEX}{{2}}"
+_JSON = rf"\\(?<!\\\\)\\*+u(?:{_HIGH_HALF}\\++u[dD][c-fC-F]{_HEX}{{2}}|(?!{_HIGH_HALF}){_HEX}{{4}})"
+_ESCAPE = re.compile(f"({_PERCENT}|{_JSON})")
+_NOISE = re.compile(rf"(\\+|{STEERING})")
+_UNFINISHED = re.compile(rf"(?:%{_HEX}{{0,2}}+|\\(?:u{_HEX}{{0,4}}+)?+|(?>{UNFINISHED_SEQUENCE}))++\Z")
+_AS_JSON_WRITES_THEM = str.maketrans("\r\b\f", "rbf")
+
+
+class PlainForm:
+    """A text's plain form, and the way back from a place in it to the place in the text."""
+
+    def __init__(self, written: str, *, is_unfinished: bool = False) -> None:
+        """With `is_unfinished`, half an escape at the end is left out."""
+        self._steps: list[_Step] = []
+        text = written
+        while len(self._steps) < _DEEPEST and len(parts := _ESCAPE.split(text)) > 1:
+            text = self._rewrite(parts, _decode)
+        if is_unfinished and (half := _UNFINISHED.search(text, max(len(text) - _LONGEST_UNFINISHED, 0))):
+            text = text[: half.start()]
+        if len(parts := _NOISE.split(text)) > 1:
+            text = self._rewrite(parts, lambda _: "")
+        self.text = text.replace("\n", "n").replace("\t", "t").replace(" ", "+")
+
+    def origin(self, position: int) -> int:
+        """Just after the character before `position`. So a character's backslashes go with it."""
+        for step in reversed(self._steps):
+            position = step.origin(position)
+        return position
+
+    def _rewrite(self, parts: list[str], replace: Callable[[str], str]) -> str:
+        replaced = parts.copy()
+        replaced[1::2] = map(replace, parts[1::2])
+        self._steps.append(_Step(parts, replaced))
+        return "".join(replaced)
+
+
+class _Step:
+    """One rewriting. Of its parts, every second one was replaced by one character or none."""
+
+    def __init__(self, before: list[str], after: list[str]) -> None:
+        self._parts = before, after
+
+    def origin(self, position: int) -> int:
+        before, after = self._edges
+        index = bisect_left(after, position)
+        return before[index] - (after[index] - position)
+
+    @cached_property
+    def _edges(self) -> list[list[int]]:
+        return [[0, *accumulate(map(len, parts))] for parts in self._parts]
+
+
+def plain_forms(secrets: Iterable[str]) -> Iterator[str]:
+    """What may stand for each secret in the plain form of a text, whatever is next to it there."""
+    for secret in secrets:
+        whole = PlainForm(secret).text
+        yield whole
+        if not secret.isprintable():
+            yield PlainForm(secret.translate(_AS_JSON_WRITES_THEM)).text
+        # What follows the secret may complete an escape that it ends with, and so may its start one that precedes it.
+        if "%" in secret or "\\" in secret:
+            yield PlainForm(secret, is_unfinished=True).text
+        for stray in "%\\":
+            if _ESCAPE.match(stray + secret) and whole not in (joined := PlainForm(stray + secret).text):
+                yield joined
+
+
+def _decode(escape: str) -> str:
+    if escape[0] == "%":
+        return chr(int(escape[1:], 16)) if len(escape) == 3 else unquote(escape)[0]
+    return str(json.loads(re.sub(r"\\+", r"\\", f'"{escape}"'))) if escape.count("u") > 1 else chr(int(escape[-4:], 16))

@@ -1,0 +1,204 @@
+"""A known secret is masked in any spelling, in any pieces and at any cut; and nothing else is."""
+
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paperclip_kiro.transcript.redaction import MASK, Redactor, StreamRedactor
+from tests.strategies import splits
+
+SECRET = "ab/cd+ef==0123456789"
+SEQUENCES = [
+    *("\x1b[0m", "\x1b[38;5;196m", "\x9b1m", "\x1b[2 q", "\x1b(B", "\x1b7", "\r", "\x00", "\x7f"),
+    *("\x1b]0;title\x07", "\x1b]8;;http://localhost\x1b\\", "\x1bPdata\x1b\\", "\x9dtitle\x9c"),
+]
+CROWD = [f"other-secret-{number}" for number in range(120)]
+
+# Rich in what escapes are made of, and with enough plain letters to be told from chance.
+awkward = st.text('%%\\"/+ \n\t&=0245aAcCnu-é€😀', max_size=6)
+secrets = st.builds("{}Q{}WXYZ{}K{}".format, awkward, awkward, awkward, awkward).map(str.strip).filter(lambda s: s[7:])
+neighbours = st.sampled_from(["", " ", "100%", "C:\\", "41", '"', "%20", "\\n", "u"])
+
+
+def knowing(*known):
+    redactor = Redactor()
+    redactor.add(known)
+    return redactor
+
+
+def spellings_of(letter):
+    percent = "".join(f"%{byte:02x}" for byte in letter.encode())
+    units = letter.encode("utf-16-be").hex(" ", 2).split()
+    short = {"/": "\\/", " ": "+"}.get(letter) or json.dumps(letter)[1:-1]
+    return [letter, short, percent, percent.upper(), *("".join(f"\\u{f(u)}" for u in units) for f in (str, str.upper))]
+
+
+@st.composite
+def spelled(draw, secret):
+    mixed = "".join(draw(st.sampled_from(spellings_of(letter))) for letter in secret)
+    again = draw(st.sampled_from([str, str, quote, lambda text: json.dumps(text)[1:-1]]))
+    return again(mixed)
+
+
+@st.composite
+def coloured(draw, text):
+    return "".join(piece + draw(st.sampled_from(SEQUENCES)) for piece in draw(splits(text)))
+
+
+def streamed(redactor, pieces):
+    stream = StreamRedactor(redactor)
+    return "".join(map(stream.feed, pieces)) + stream.finish()
+
+
+@pytest.mark.parametrize(
+    "spell",
+    [
+        quote,
+        quote_plus,
+        lambda secret: quote(quote(secret, safe=""), safe=""),
+        lambda secret: secret.replace("/", "\\/"),
+        lambda secret: json.dumps(json.dumps(secret.replace("/", "\\/"))[1:-1])[1:-1],
+        lambda secret: json.dumps(f"{secret[:5]}\x1b[1m{secret[5:]}")[1:-1],
+    ],
+)
+def test_the_usual_encoders_hide_nothing(spell):
+    assert knowing(SECRET).clean(f'50% of "{spell(SECRET)}" \\o/') == f'50% of "{MASK}" \\o/'
+
+
+@settings(max_examples=600)
+@given(secrets, st.data())
+def test_any_mix_of_spellings_is_masked_whole(secret, data):
+    written = data.draw(spelled(secret))
+    before, after = knowing(secret).clean(f"<{written}>").split(MASK)
+    assert before == "<"
+    assert after == ">" or secret.endswith("\\")
+
+
+@settings(max_examples=600)
+@given(secrets, neighbours, neighbours, st.data())
+def test_nothing_next_to_it_and_no_split_or_terminal_escape_hides_it(secret, before, after, data):
+    text = data.draw(coloured(before + data.draw(spelled(secret)) + after + ";"))
+    whole = knowing(secret).clean(text)
+    assert whole.count(MASK) == 1
+    assert len(whole.replace(MASK, "")) <= len(before + after) + 1 or secret.endswith(("\\", "%"))
+    assert not set("QWXYZK") & set(whole)
+    assert streamed(knowing(secret), data.draw(splits(text))) == whole
+
+
+@given(secrets, st.data())
+def test_letter_by_letter_too(secret, data):
+    text = data.draw(coloured(f"<{data.draw(spelled(secret))}>"))
+    assert streamed(knowing(secret), text) == knowing(secret).clean(text)
+
+
+@given(st.lists(st.text("%\\u0024aé+ \n", max_size=8), max_size=6))
+def test_text_without_a_secret_comes_through_as_it_is(pieces):
+    assert streamed(knowing(SECRET, "two words here"), pieces) == "".join(pieces)
+
+
+@pytest.mark.parametrize(
+    ("piece", "shown"),
+    [
+        ("Nothing here.", "Nothing here."),
+        ("about b/cd", "about b/cd"),
+        ("5%20 \\n x", "5%20 \\n x"),
+        ("see ab/c", "see "),
+        ("see ab%2F", "see "),
+        ("see ab\\u00", "see "),
+        ("100%", "100"),
+        ("red\x1b[3", "red"),
+        (f"is {SECRET}", f"is {MASK}"),
+    ],
+)
+def test_only_what_may_start_a_secret_is_held_back(piece, shown):
+    assert StreamRedactor(knowing(SECRET)).feed(piece) == shown
+
+
+def test_with_no_secret_nothing_is_held_back():
+    assert StreamRedactor(Redactor()).feed("100% \\") == "100% \\"
+
+
+@pytest.mark.parametrize(("cut", "shown"), [(1, 1), (3, 3), (4, 0), (19, 0)])
+def test_a_pause_shows_three_letters_of_a_secret_at_most(cut, shown):
+    stream = StreamRedactor(knowing(SECRET))
+    told = [stream.feed(SECRET[:cut]), stream.pause(), stream.pause(), stream.feed(SECRET[cut:] + "."), stream.finish()]
+    assert told == ["", SECRET[:shown], "", f"{MASK}.", ""]
+
+
+def test_letters_shown_at_a_pause_are_not_shown_again():
+    stream = StreamRedactor(knowing(SECRET))
+    told = [stream.feed(f"{SECRET}a"), stream.pause(), stream.feed("b"), stream.pause(), stream.feed("out")]
+    assert told == [MASK, "a", "", "b", "out"]
+    assert [stream.feed(f"{SECRET}a"), stream.pause(), stream.feed(SECRET[1:])] == [MASK, "a", MASK]
+
+
+@pytest.mark.parametrize(("last", "shown"), [(SECRET[:15], SECRET[:15]), (SECRET[:16], MASK), ("\x1b[3", "[3")])
+def test_a_stream_that_ends_far_into_a_secret_masks_that_and_starts_anew(last, shown):
+    stream = StreamRedactor(knowing(SECRET))
+    assert [stream.feed(last), stream.finish(), stream.feed(SECRET), stream.finish()] == ["", shown, MASK, ""]
+    assert stream.feed(SECRET) == MASK
+
+
+@settings(max_examples=300)
+@given(st.lists(st.text("ab", min_size=8, max_size=11), min_size=1, max_size=4), st.booleans(), st.data())
+def test_secrets_that_overlap_are_covered_exactly_among_few_or_many(known, is_crowded, data):
+    text = "".join(data.draw(st.lists(st.sampled_from([*known, "a", "b", "."]), max_size=8))) + "."
+    hidden = {
+        at + n for secret in known for at in range(len(text)) if text.startswith(secret, at) for n in range(len(secret))
+    }
+    expected = "".join(MASK * (at - 1 not in hidden) if at in hidden else letter for at, letter in enumerate(text))
+    redactor = knowing(*known, *CROWD * is_crowded)
+    assert redactor.clean(text) == streamed(redactor, data.draw(splits(text))) == expected
+
+
+@pytest.mark.parametrize("length", [512, 513, 1024, 5000])
+def test_a_long_secret_is_one_mask(length):
+    secret = "/".join(map(str, range(2000)))[: length - 1] + "!"
+    for written in (secret, quote(secret, safe="")):
+        pieces = [written[start : start + 50] for start in range(0, len(written), 50)]
+        assert streamed(knowing(secret), ["<", *pieces, ">"]) == f"<{MASK}>"
+
+
+def test_a_key_file_is_masked_whole_and_line_by_line():
+    key = "BEGIN\r\n  MIIEvQIBADANBgkq\r\nfifteen-letters\r\nEND"
+    redactor = knowing(key)
+    assert [redactor.clean(text) for text in (key, json.dumps(key)[1:-1], quote(key))] == [MASK] * 3
+    assert redactor.clean("2: MIIEvQIBADANBgkq 3: fifteen-letters") == f"2: {MASK} 3: fifteen-letters"
+
+
+def test_a_secret_has_eight_characters_and_may_be_learned_late():
+    redactor = knowing(" seven77 ", "eight888\n")
+    assert redactor.clean("seven77 eight888 %20 late+secret") == f"seven77 {MASK} %20 late+secret"
+    redactor.add(["late secret"])
+    redactor.add(["another-one"])
+    assert redactor.clean_json({"late+secret": [("eight888", 1)], 2: None}) == {MASK: [[MASK, 1]], 2: None}
+
+
+@settings(max_examples=300)
+@given(st.sampled_from([0, 20_000]), st.integers(0, 120), st.integers(0, 70), st.integers(1, 3), st.data())
+def test_no_cut_leaves_part_of_a_secret(middle, before, after, times, data):
+    written = data.draw(coloured(data.draw(spelled(SECRET)))) * times
+    excerpt = knowing(SECRET).excerpt("." * before + written + "." * middle + written + "." * after, 150)
+    head, _, tail = excerpt.partition("\n[... about ")
+    assert set((head + tail.partition("]\n")[2]).replace(MASK, "")) <= {"."}
+
+
+@pytest.mark.parametrize("padding", [500, 2000, 5000, 100_000])
+@pytest.mark.parametrize("noise", ["\x1b[0m", "\0"])
+def test_nor_does_a_cut_among_a_flood_of_escapes(padding, noise):
+    excerpt = knowing(SECRET).excerpt(SECRET[:12] + noise * padding + SECRET[12:], 150)
+    assert "ab/" not in excerpt
+    assert "456789" not in excerpt
+
+
+@pytest.mark.parametrize("size", [91, 100_000])
+def test_an_excerpt_keeps_both_ends_and_says_how_much_is_missing(size):
+    text = "H" * 60 + "-" * (size - 90) + "T" * 30
+    assert (
+        knowing(SECRET).excerpt(text, 90)
+        == f"{'H' * 60}\n[... about {size - 90:,} characters left out ...]\n{'T' * 30}"
+    )
+    assert knowing(SECRET).excerpt(text[:90] + "\x1b[0m", 90) == text[:90]
