@@ -14,6 +14,8 @@ CLOSE_THE_TASK = {
     """ --json '{"status": "done", "comment": "Finished."}'"""
 }
 FINISH = (CLOSE_THE_TASK, {"say": "Done."}, {"credits": 0.25})
+THROTTLED = {"error": "Too many requests, please wait before trying again.", "errorType": "ServiceThrottleError"}
+QUOTA_SPENT = {"error": "The monthly usage limit has been reached", "errorType": "UsageLimitReachedError"}
 _TASK_NUMBERS = itertools.count(1)
 
 
@@ -58,13 +60,26 @@ class Agent:
     def read(self):
         return self.server.get(self.path)
 
-    def assign(self, description="Put a greeting in note.txt."):
+    def configure(self, **settings):
+        self.server.call("PATCH", self.path, {"adapterConfig": settings})
+
+    def assign(self, description="Put a greeting in note.txt.", **fields):
         title = f"Task {next(_TASK_NUMBERS)}"  # The server takes a repeated title for the same task.
         task = {"title": title, "description": description, "status": "todo", "assigneeAgentId": self.id}
-        return self.server.post(f"{self.company.path}/issues", **task)
+        return self.server.post(f"{self.company.path}/issues", **task, **fields)
 
     def comment(self, task, body):
         self.server.post(f"issues/{task['id']}/comments", body=body, reopen=True)
+
+    def said_on(self, task):
+        """Oldest first."""
+        comments = self.server.get(f"issues/{task['id']}/comments?order=asc")
+        return [comment["body"] for comment in comments if comment["authorAgentId"] == self.id]
+
+    def retry_now(self, task):
+        """What a person presses, and how a test skips a wait."""
+        poll(lambda: self.server.get(f"issues/{task['id']}")["scheduledRetry"])
+        self.server.post(f"issues/{task['id']}/scheduled-retry/retry-now")
 
     def status_of(self, task):
         return self.server.get(f"issues/{task['id']}")["status"]

@@ -1,32 +1,62 @@
 """What the server does after a failed run. It hangs on result fields that its published types leave out."""
 
-import time
+from datetime import datetime, timedelta
 
 import pytest
 
-from tests.e2e.company import FINISH
+from tests.e2e.company import FINISH, THROTTLED, UNFINISHED
 from tests.e2e.server import poll
 from tests.rig import ROUTES
 
 pytestmark = pytest.mark.e2e
 
-THROTTLED = {"error": "Too many requests, please wait before trying again.", "errorType": "ServiceThrottleError"}
-QUOTA_SPENT = {"error": "The monthly usage limit has been reached", "errorType": "UsageLimitReachedError"}
 
-
-def test_a_throttled_run_is_retried_with_no_person(company):
-    # Side by side, since the server waits half a minute before a retry.
+def test_retries_span_half_an_hour_and_a_comment_wakes_the_task_after_the_last(company):
     agents = [company.hire(settings, name=route) for route, settings in ROUTES.items()]
     for agent in agents:
-        agent.kiro.script(turns=[{"steps": [THROTTLED]}, {"steps": FINISH}])
+        agent.kiro.script(THROTTLED)
+    tasks = {agent: agent.assign() for agent in agents}
 
-    tasks = [agent.assign() for agent in agents]
+    for number, least_wait in [(1, timedelta(seconds=90)), (2, timedelta(minutes=29))]:
+        for agent, task in tasks.items():
+            throttled, retry = agent.finished(number), agent.run(number + 1)
+            assert (throttled["errorCode"], retry["retryOfRunId"]) == ("kiro_throttled", throttled["id"])
+            due, ended = map(datetime.fromisoformat, (retry["scheduledRetryAt"], throttled["finishedAt"]))
+            assert due - ended > least_wait
+            assert agent.said_on(task) == []
+            agent.retry_now(task)
 
-    for agent, task in zip(agents, tasks, strict=True):
-        throttled = agent.finished(1)
-        assert (throttled["status"], throttled["errorCode"]) == ("failed", "kiro_throttled")
-        assert agent.succeeded(2)["retryOfRunId"] == throttled["id"]
+    for agent, task in tasks.items():
+        assert agent.finished(3)["errorCode"] == "kiro_throttled"
+        [note] = agent.said_on(task)
+        assert "retries have not helped" in note
+        agent.kiro.script(*FINISH)
+        agent.comment(task, "It is over.")
+    for agent, task in tasks.items():
+        agent.succeeded(4)
         assert agent.status_of(task) == "done"
+
+
+def test_a_person_can_start_what_an_automatic_retry_would_not(company, server):
+    presses = {
+        "now": lambda agent, task: agent.retry_now(task),
+        "retry": lambda agent, _: server.post(
+            f"{agent.path}/wakeup", reason="retry_failed_run", failedRunId=agent.run(1)["id"]
+        ),
+        "comment": lambda agent, task: agent.comment(task, "It is a harmless task."),
+        "setting": lambda agent, _: agent.configure(effort="high"),
+    }
+    tasks = {}
+    for name, press in presses.items():
+        agent = company.hire(name=name)
+        agent.kiro.script(turns=[{"steps": [{"stop": "refusal"}]}, {"steps": FINISH}])
+        tasks[agent] = task = agent.assign()
+        assert agent.finished(1)["errorCode"] == "kiro_refusal"
+        press(agent, task)
+
+    poll(lambda: all(agent.status_of(task) == "done" for agent, task in tasks.items()))
+    poll(lambda: all(run["status"] not in UNFINISHED for run in company.get("heartbeat-runs")))
+    assert [len(agent.kiro.prompts) for agent in tasks] == [2] * len(presses)
 
 
 def test_a_run_whose_worker_is_killed_is_retried(company, server):
@@ -41,17 +71,3 @@ def test_a_run_whose_worker_is_killed_is_retried(company, server):
     agent.succeeded(2)
     assert agent.status_of(task) == "done"
     assert not agent.kiro.survivors()
-
-
-def test_a_spent_plan_schedules_one_retry_at_the_reset(company):
-    agent = company.hire()
-    agent.kiro.script(QUOTA_SPENT, account={"plan": "KIRO FREE", "limit": 50, "used": 50, "reset": "2099-01-01"})
-
-    agent.assign()
-    assert agent.finished(1)["errorCode"] == "kiro_quota_exhausted"
-    retry = agent.run(2)
-    time.sleep(45)  # A storm has no event to wait for. This outlasts the retry delay and a scheduler tick.
-
-    assert retry["scheduledRetryAt"].startswith("2099-01-01")
-    assert [run["status"] for run in agent.runs()] == ["failed", "scheduled_retry"]
-    assert len(agent.kiro.prompts) == 1

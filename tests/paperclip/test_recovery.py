@@ -1,12 +1,15 @@
 """What the worker does around a failed run: the retries that it refuses or delays, and its notes in the thread."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from paperclip_kiro import ErrorCode
+from paperclip_kiro.paperclip.recovery.retries import MAY_PASS, OUTAGES
 from tests.paperclip.stand_in import standing_in
 from tests.paperclip.worker_process import WorkerProcess
-from tests.rig import RUN_TOKEN
+from tests.rig import ROOT, RUN_TOKEN
 
 THROTTLED = {"error": "Too many requests, please wait before trying again.", "errorType": "ServiceThrottleError"}
 QUOTA_SPENT = {"error": "The monthly usage limit has been reached", "errorType": "UsageLimitReachedError"}
@@ -164,3 +167,12 @@ def test_kiros_words_in_a_note_mention_nobody_and_approve_nothing(rig, task):
     [note] = task.notes
     assert "Odd" in note
     assert not [markup for markup in ("](", " <b>", "\n##", RUN_TOKEN) if markup in note]
+
+
+def test_the_troubleshooting_page_is_right_about_what_comes_next():
+    page = (ROOT / "docs/troubleshooting.md").read_text()
+    said = dict(re.findall(r"^\| `(kiro_\w+)` \| \w+ \| ([\w ]+) \|", page, re.M))
+
+    for code in ErrorCode:
+        by_itself = "Backs off" if code in OUTAGES else "Waits" if code.family == "provider_quota" else "Retries"
+        assert said[code] == (by_itself if code in MAY_PASS else "Asks you"), code

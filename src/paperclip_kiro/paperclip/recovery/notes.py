@@ -6,14 +6,13 @@ A note is the assignee's own comment, which is the one kind that wakes nobody.
 import re
 from datetime import datetime, timedelta
 
-from ...contract.errors import ErrorCode
 from ...contract.loose import text_at
 from ...contract.request import ExecutionContext
 from ...contract.result import ExecutionResult
 from ...diagnostics import get_logger
 from ...transcript.redaction import printable
 from ..api import PaperclipError, call_as_agent
-from .retries import retries_left
+from .retries import MAY_PASS, retries_left
 
 logger = get_logger(__name__)
 
@@ -22,18 +21,16 @@ RESTART_NOTE = (
     "It holds such a task, and a comment does not wake the agent. When the server is back, run `paperclip-kiro resume`."
 )
 _LONGEST_SILENT_WAIT = timedelta(hours=1)
-_MAY_PASS = (ErrorCode.PROBE_FAILED, ErrorCode.UNCLASSIFIED, ErrorCode.CANCELLED)
 _CODE_OR_MARKUP = re.compile(r"(`[^`]+`)|[\\`*<\[~]|(?<!\w)_")
 _LATEST_COMMENTS = 10
 
 
 def note_for(run: ExecutionContext, result: ExecutionResult, now: datetime) -> str | None:
     """None while the work may yet go on by itself, and soon."""
-    may_pass = result.error_family in ("transient_upstream", "provider_quota") or result.error_code in _MAY_PASS
     retry_at = datetime.fromisoformat(result.retry_not_before) if result.retry_not_before else now
     if "conversationContinuation" not in result.result_json:
         way_on = "A process of this run may still be alive, so Paperclip holds the task. Run `paperclip-kiro resume`."
-    elif not may_pass:
+    elif result.error_code not in MAY_PASS:
         way_on = "When that is put right, comment here or run `paperclip-kiro resume`."
     elif not retries_left(run.context):
         way_on = "Two retries have not helped. To go on, comment here or run `paperclip-kiro resume`."

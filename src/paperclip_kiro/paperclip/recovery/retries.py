@@ -25,18 +25,13 @@ WAITS = (timedelta(minutes=2), timedelta(minutes=30))
 """Before each retry in an outage. The first outlasts a burst of throttling, the second the outage."""
 
 OUTAGES = frozenset({ErrorCode.THROTTLED, ErrorCode.SERVICE_FAULT, ErrorCode.STARTUP_TIMEOUT, ErrorCode.IDLE_TIMEOUT})
-REPEATING = frozenset(
-    {
-        ErrorCode.RUN_TIMEOUT,
-        ErrorCode.PERMISSION_DENIED,
-        ErrorCode.TOOL_LIMIT,
-        ErrorCode.REFUSAL,
-        ErrorCode.EMPTY_TURN,
-        ErrorCode.PROTOCOL,
-        ErrorCode.INTERNAL,
-    }
+MAY_PASS = frozenset(
+    {code for code in ErrorCode if code.retryable}
+    | {ErrorCode.PROBE_FAILED, ErrorCode.UNCLASSIFIED, ErrorCode.CANCELLED}
 )
-"""These come from the work itself, so the same wake would pay for the same end. The other lasting failures are free."""
+"""The same wake may succeed later with nobody stepping in."""
+_FREE_TO_TRY = frozenset({ErrorCode.NOT_LOGGED_IN, ErrorCode.ACCOUNT_BLOCKED, ErrorCode.BAD_MODEL})
+"""Kiro turns such a prompt away unpaid, so a retry may as well see whether somebody has put things right."""
 
 _AUTOMATIC_WAKES = (
     "transient_failure_retry",
@@ -62,13 +57,13 @@ class Failure(Model):
 
     @classmethod
     def of(cls, run: ExecutionContext, result: ExecutionResult, began: datetime) -> "Failure":
-        was_paid = dig(result.result_json, "kiroRun", "promptSent") is True
+        code = result.error_code or ErrorCode.UNCLASSIFIED
         return cls(
-            code=result.error_code or ErrorCode.UNCLASSIFIED,
+            code=code,
             message=result.error_message or "",
             settings=_digest_of_settings(run),
             tried_at=timestamp(began),
-            would_repeat=was_paid and result.error_code in REPEATING,
+            would_repeat=would_pay_to_repeat(code, result.result_json),
         )
 
     @classmethod
@@ -89,6 +84,10 @@ class Failure(Model):
             result_json=NOTHING_SPENT.to_json()
             | {"kiroRun": {"promptSent": False}, "conversationContinuation": "continue_conversation_v1"},
         )
+
+
+def would_pay_to_repeat(code: str, result_json: object) -> bool:
+    return dig(result_json, "kiroRun", "promptSent") is True and code not in MAY_PASS | _FREE_TO_TRY
 
 
 async def failure_being_retried(run: ExecutionContext) -> Failure | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from ...contract.errors import ErrorCode
 from ...contract.loose import Json, dig, object_at, text_at
 from ..api import Board
-from .retries import REPEATING, Failure
+from .retries import Failure, would_pay_to_repeat
 
 OPEN_STATUSES = ("todo", "in_progress", "in_review", "blocked")
 RESTART = "restart"
@@ -66,4 +66,5 @@ def _unrecorded_failure(run: Json) -> Failure | None:
     elif not code.startswith("kiro_"):
         return None
     tried_at = text_at(run, "startedAt") or run["createdAt"]
-    return Failure(code=code, message=message, settings="", tried_at=tried_at, would_repeat=code in REPEATING)
+    would_repeat = would_pay_to_repeat(code, run.get("resultJson"))
+    return Failure(code=code, message=message, settings="", tried_at=tried_at, would_repeat=would_repeat)
