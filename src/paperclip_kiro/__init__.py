@@ -6,7 +6,22 @@ from typing import TYPE_CHECKING
 from .version import __version__
 
 if TYPE_CHECKING:
-    from .contract.errors import ErrorCode
+    from .contract.errors import ErrorCode, KiroError
+    from .contract.events import ContextUsed, Notice, PermissionRequest, SessionReady, Text, ToolFinished, ToolStarted
+    from .contract.reports import (
+        Check,
+        ConfigSchema,
+        FormField,
+        FormOption,
+        ModelInfo,
+        QuotaReport,
+        QuotaWindow,
+        SelfTestReport,
+        SessionCompaction,
+        SessionManagement,
+        SkillEntry,
+        SkillSnapshot,
+    )
     from .contract.request import (
         Agent,
         AgentContext,
@@ -15,32 +30,98 @@ if TYPE_CHECKING:
         HostTool,
         Image,
         Message,
+        Prompt,
         Runtime,
         RuntimeMcpServer,
     )
-    from .contract.result import ExecutionResult
+    from .contract.result import ExecutionResult, TokenUsage
+    from .contract.session import SessionCodec
+    from .contract.surroundings import Surroundings, Workspace
+    from .credits.accountant import Bill
+    from .credits.balance import Balance
+    from .credits.pricing import Price
     from .hookspecs import hookimpl
     from .host import Adapter, Host
+    from .process.tree import Exit
+    from .session.blocking import BlockingKiroSession
+    from .session.kiro_session import KiroSession, SessionUsageError, TurnStream
+    from .session.report import TurnEvent, TurnReport
+    from .tools.toolbox import ToolError
 
 __all__ = [
     "Adapter",
     "Agent",
     "AgentContext",
+    "Balance",
+    "Bill",
+    "BlockingKiroSession",
+    "Check",
+    "ConfigSchema",
+    "ContextUsed",
     "Controls",
     "ErrorCode",
     "ExecutionContext",
     "ExecutionResult",
+    "Exit",
+    "FormField",
+    "FormOption",
     "Host",
     "HostTool",
     "Image",
+    "KiroError",
+    "KiroSession",
     "Message",
+    "ModelInfo",
+    "Notice",
+    "PermissionRequest",
+    "Price",
+    "Prompt",
+    "QuotaReport",
+    "QuotaWindow",
     "Runtime",
     "RuntimeMcpServer",
+    "SelfTestReport",
+    "SessionCodec",
+    "SessionCompaction",
+    "SessionManagement",
+    "SessionReady",
+    "SessionUsageError",
+    "SkillEntry",
+    "SkillSnapshot",
+    "Surroundings",
+    "Text",
+    "TokenUsage",
+    "ToolError",
+    "ToolFinished",
+    "ToolStarted",
+    "TurnEvent",
+    "TurnReport",
+    "TurnStream",
+    "Workspace",
     "__version__",
     "hookimpl",
 ]
 
-_HOMES = ("contract.errors", "contract.request", "contract.result", "hookspecs", "host")
+# The lightest first.
+_HOMES = (
+    "contract.errors",
+    "contract.events",
+    "contract.reports",
+    "contract.request",
+    "contract.result",
+    "contract.session",
+    "contract.surroundings",
+    "hookspecs",
+    "host",
+    "tools.toolbox",
+    "process.tree",
+    "credits.balance",
+    "credits.pricing",
+    "credits.accountant",
+    "session.report",
+    "session.kiro_session",
+    "session.blocking",
+)
 
 
 def __getattr__(name: str) -> object:

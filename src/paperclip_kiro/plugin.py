@@ -15,7 +15,7 @@ from .contract.reports import (
 from .contract.request import AgentContext, Controls, ExecutionContext
 from .contract.result import ExecutionResult
 from .contract.session import SessionCodec
-from .heartbeat.story import run_heartbeat
+from .heartbeat.run import run_heartbeat
 from .hookspecs import hookimpl
 from .kiro.account import balance_for
 from .kiro.models import STATIC_MODELS, live_models

@@ -64,7 +64,7 @@ def test_what_shapes_the_agent_starts_a_fresh_session(rig, change):
     first = rig.run(**WORDINGS).ok()
     second = rig.run(change(rig), first.session, **WORDINGS).ok()
     assert second.result.session_display_id != first.result.session_display_id
-    assert rig.prompts[1]["text"] == "The whole story."
+    assert rig.prompts[1]["text"].startswith("The whole story.")
     assert "configuration has changed" in second.log
 
 

@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from paperclip_kiro.credits.ledger import Ledger, month_of
-from paperclip_kiro.transcript import run_log
+from paperclip_kiro.transcript import host_link
 from tests.rig import COMMAND, ROUTES, adapter, eventually, wait_until
 
 STUBBORN = ({"daemon": True}, {"credits": 0.25}, {"say": "Working."}, {"hang": True})
@@ -126,7 +126,7 @@ def test_a_slow_log_slows_kiro_and_loses_nothing(rig, route):
 
 
 def test_callbacks_that_fail_or_hang_cost_no_result(rig, monkeypatch):
-    monkeypatch.setattr(run_log, "HOST_CALLBACK_SECONDS", 0.2)
+    monkeypatch.setattr(host_link, "HOST_CALLBACK_SECONDS", 0.2)
 
     async def fails(*_):
         raise RuntimeError("the host's own trouble")
@@ -157,7 +157,7 @@ def test_runs_leave_no_descriptor_task_or_child(rig, route):
 
 
 def test_a_stop_does_not_wait_for_a_slow_log_to_catch_up(rig):
-    rig.script({"credits": 0.25}, {"say": "x" * 999 + "\n", "repeat": 5000}, {"hang": True})
+    rig.script({"credits": 0.25}, {"say": "x" * 999 + "\n", "repeat": 5000}, {"hang": True}, meterCancelled=True)
     received = []
 
     async def slow_log(_stream, chunk):

@@ -3,12 +3,12 @@
 import atexit
 import gc
 import io
-import logging
 import sys
 from typing import Annotated
 
 import typer
 
+from .. import diagnostics
 from ..version import __version__
 from .commands import checks, conversations, pi, recovery, running, setup, spending, support
 
@@ -43,5 +43,5 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a terminal that is not UTF-8.
-    logging.basicConfig(format="%(message)s", level=logging.WARNING, stream=sys.stderr)
+    diagnostics.configure()
     app(prog_name="paperclip-kiro")

@@ -1,4 +1,4 @@
-"""What happens in a run, in the same words for both lanes and both engines."""
+"""What happens in a turn, in the same words for both lanes and both engines."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,6 +9,8 @@ Channel = Literal["reply", "thinking", "subagent"]
 
 @dataclass(frozen=True, slots=True)
 class SessionReady:
+    """Kiro has started, and has opened or resumed the session."""
+
     session_id: str
     resumed: bool
     lane: str
@@ -18,8 +20,12 @@ class SessionReady:
 
 @dataclass(frozen=True, slots=True)
 class Text:
+    """The next piece of what the agent writes."""
+
     channel: Channel
     text: str
+    speaker: str = ""
+    """Tells sub-agents apart, whose pieces interleave."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +33,10 @@ class ToolStarted:
     call_id: str
     title: str
     arguments: object = None
+    kind: str = ""
+    """Such as `read`, `edit` or `execute`. Empty if Kiro does not say."""
+    server: str = ""
+    """The MCP server whose tool it is. That of the host's own tools is `host_tools`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +64,20 @@ class Notice:
 
 
 @dataclass(frozen=True, slots=True)
+class ContextUsed:
+    percent: float
+
+
+@dataclass(frozen=True, slots=True)
+class PermissionRequest:
+    """Kiro asks to use a tool, and the permission mode leaves the answer open."""
+
+    title: str
+    kind: str
+    arguments: object = None
+
+
+@dataclass(frozen=True, slots=True)
 class Finished:
     stop_reason: str
 
@@ -66,5 +90,8 @@ class Failed:
 
 
 Event = SessionReady | Text | ToolStarted | ToolFinished | Notice | Finished | Failed
-Emit = Callable[[Event], None]
+"""What a log has lines for."""
+Progress = SessionReady | Text | ToolStarted | ToolFinished | Notice | ContextUsed
+"""What a turn tells of while it runs."""
+Emit = Callable[[Progress], None]
 Warn = Callable[[str], None]

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from .errors import ErrorCode, KiroError, config_error
+from .errors import ErrorCode, KiroError
 from .loose import Json, dig, text_at
 from .model import Model
 
@@ -52,14 +52,22 @@ class AgentContext(Model):
     execution_target: Json | None = None
     execution_transport: Json | None = None
 
-    def refuse_remote(self) -> None:
+    @property
+    def is_remote(self) -> bool:
         remote_kind = text_at(self.execution_target, "kind") == "remote"
-        if remote_kind or dig(self.execution_transport, "remoteExecution") is not None:
-            raise KiroError(
-                ErrorCode.REMOTE_TARGET,
-                "This adapter runs Kiro on the server's own machine, and the agent has a remote target",
-                "Give the agent a local environment.",
-            )
+        return remote_kind or dig(self.execution_transport, "remoteExecution") is not None
+
+    def refuse_remote(self) -> None:
+        if self.is_remote:
+            raise remote_error()
+
+
+def remote_error() -> KiroError:
+    return KiroError(
+        ErrorCode.REMOTE_TARGET,
+        "This adapter runs Kiro on the server's own machine, and the agent's environment is not local",
+        "Give the agent a local environment. Without one of its own, it has the instance's default.",
+    )
 
 
 class ExecutionContext(AgentContext):
@@ -78,9 +86,10 @@ class ExecutionContext(AgentContext):
     images: list[Image] = Field(default_factory=list)
     history: list[Message] = Field(default_factory=list, repr=False)
 
-    def refuse_empty_prompt(self) -> None:
-        if self.prompt is not None and not self.prompt.strip() and not self.images:
-            raise config_error("The prompt is empty", "Say what the agent is to do.")
+    @property
+    def is_remote(self) -> bool:
+        """Where the instance's default environment is remote, Paperclip names no target, only the driver."""
+        return super().is_remote or text_at(self.context, "paperclipEnvironment", "driver") not in ("", "local")
 
     @property
     def task_id(self) -> str:
@@ -89,6 +98,24 @@ class ExecutionContext(AgentContext):
     @property
     def project_id(self) -> str:
         return text_at(self.context, "projectId") or text_at(self.context, "paperclipWorkspace", "projectId")
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """A message for a session, where a plain text does not say enough."""
+
+    text: str
+    resumed_text: str | None = None
+    """Replaces `text` if Kiro has the session's earlier turns."""
+    images: Sequence[Image] = ()
+    history: Sequence[Message] | None = None
+    """The host's whole conversation before this message. Kiro is sent the part that it has not seen."""
+    must_resume: bool = False
+    """Fail before the prompt rather than send it to a session that lacks the earlier turns."""
+    briefing: Callable[[], Awaitable[str]] | None = None
+    """Gives what only a fresh session needs to be told. It is called for no other."""
+    run_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+    """Names the turn in the ledger and in diagnostics."""
 
 
 @dataclass(frozen=True)
@@ -127,3 +154,9 @@ class Controls:
     """A command line that Kiro's own is appended to."""
     keep_open: Sequence[int] = ()
     """Descriptors that stay open until Kiro's last process has ended, even if the host dies. Kiro gets none."""
+    on_provider_stopped: Callable[[], Awaitable[object]] | None = None
+    """Called before the result is returned, once every process of the run is known to have ended."""
+    fresh_session_handoff: Callable[[], Awaitable[str | None]] | None = None
+    """Gives the task's earlier history. It is called only for a session that starts afresh."""
+    on_phase: Callable[[str, bool], Awaitable[object]] | None = None
+    """Takes `cancel_turn` or `stop_transport`, and whether that step of a stop begins or ends."""

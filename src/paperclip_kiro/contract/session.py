@@ -27,6 +27,7 @@ class HistoryMark:
     count: int = 0
     digest: str = ""
     last_exchange: tuple[str, ...] = ()
+    """The last prompt, then each form in which a host may have kept its reply."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,11 @@ class SavedSession:
     fingerprint: str
     interrupted: bool = False
     history: HistoryMark | None = None
+    model: str = ""
+    effort: str = ""
+    """Kiro keeps both with the session, so a setting that has been cleared since must be undone."""
+    unexplained_failures: int = 0
+    """The latest turns in a row that failed with a text that we do not know."""
 
     @classmethod
     def from_params(cls, params: Json | None) -> "SavedSession | None":
@@ -50,6 +56,9 @@ class SavedSession:
             lane="acp" if acp_id else "cli",
             cwd=text_at(params, "cwd"),
             fingerprint=text_at(params, "configFingerprint"),
+            model=text_at(params, "chosenModel"),
+            effort=text_at(params, "chosenEffort"),
+            unexplained_failures=int(amount_at(params, "unexplainedFailures") or 0),
             interrupted=params.get("interrupted") is True,
             history=None
             if count is None
@@ -72,8 +81,13 @@ class SavedSession:
             }
         else:
             params["sessionId"] = self.session_id
-        if self.interrupted:
-            params["interrupted"] = True
+        optional = {
+            "interrupted": self.interrupted,
+            "chosenModel": self.model,
+            "chosenEffort": self.effort,
+            "unexplainedFailures": self.unexplained_failures,
+        }
+        params |= {key: value for key, value in optional.items() if value}
         if self.history:
             params["history"] = {
                 "count": self.history.count,

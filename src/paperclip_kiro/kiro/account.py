@@ -60,19 +60,19 @@ async def _read(site: Site) -> Balance | None:
         return None
     await probes.require_login(site)
     flags = [f"--agent-engine={engines['v2']}"] if v2_answers else []
-    with site.apart() as apart:
-        report = await probes.ask(apart, "chat", "--no-interactive", *flags, "/usage")
+    with site.in_empty_home() as empty:
+        report = await probes.ask(empty, "chat", "--no-interactive", *flags, "/usage")
     return balance_from_text(report.text, datetime.now(UTC).date())
 
 
 async def _over_acp(site: Site) -> Balance | None:
     route = await choose_route(AgentConfig(engine="acp"), site)
-    with site.apart() as apart:
-        connection = Connection(apart.command("acp", *route.engine_flags))
+    with site.in_empty_home() as empty:
+        connection = Connection(empty.command("acp", *route.engine_flags))
         try:
             await connection.started()
             dialect = dialect_for(await connection.initialize())
-            return await dialect.balance_without_session(connection, apart.cwd)
+            return await dialect.balance_without_session(connection, empty.cwd)
         except RpcError as error:
             if (failure := failures.from_rpc(error)).code is ErrorCode.NOT_LOGGED_IN:
                 raise failure from None

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Collection
 
-from ..contract.config import AUTO_MODEL, AgentConfig
+from ..contract.config import AUTO_MODEL
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.events import Warn
 from ..contract.loose import amount_at, list_at, text_at
@@ -48,17 +49,17 @@ def parse_models(text: str) -> list[ModelInfo]:
     return [_model(row) for row in list_at(catalogue, "models") if text_at(row, "model_id")]
 
 
-def settle_model(wanted: str, listed: Collection[str], config: AgentConfig, warn: Warn) -> str:
+def settle_model(wanted: str, listed: Collection[str], warn: Warn, *, is_the_profiles: bool) -> str:
     """Kiro accepts any id and fails only at the prompt, so look before sending one."""
     if wanted == AUTO_MODEL or not listed or wanted in listed:
         return wanted
-    if config.model == AUTO_MODEL:
+    if is_the_profiles:
         warn(f"The profile's model, {wanted}, is not one that Kiro lists, so auto is used.")
         return AUTO_MODEL
     raise KiroError(
         ErrorCode.BAD_MODEL,
         f"Kiro does not list the model {wanted}",
-        f"Set model to one of: {', '.join(listed)}.",
+        f"Set {named('model')} to one of: {', '.join(listed)}.",
     )
 
 

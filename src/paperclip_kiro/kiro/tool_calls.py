@@ -15,7 +15,9 @@ class ToolCall:
     title: str = ""
     kind: str = ""
     tool_id: str = ""
+    arguments: object = None
     is_mcp: bool = False
+    server: str = ""
     is_open: bool = True
     is_working: bool = False
     """Kiro announced it, so its end will be announced too. A stray update promises no such thing."""
@@ -28,8 +30,12 @@ class ToolCall:
         self.title = self.title or text_at(update, "title") or text_at(meta, "toolName")
         self.is_working |= update.get("sessionUpdate") == "tool_call" or bool(update.get("status"))
         self.kind = text_at(update, "kind") or self.kind
+        self.arguments = arguments_of(update) or self.arguments
         self.tool_id = text_at(meta, "toolId") or self.tool_id
         self.is_mcp |= bool(meta.keys() & {"serverName", "mcpServerName"}) or self.title.startswith(("@", "Running: @"))
+        if self.is_mcp and not self.server:
+            in_title = self.title.partition("@")[2].partition("/")[0]
+            self.server = text_at(meta, "serverName") or text_at(meta, "mcpServerName") or in_title
         content = list_at(update, "content")
         if changes := tuple(_change(item) for item in content if text_at(item, "type") == "diff"):
             self.changes = changes
@@ -45,7 +51,8 @@ class ToolCall:
         output = _raw_output(last_update.get("rawOutput")) or "".join(self._streamed)
         output = _lines(reason, output if output != reason else "")
         finished = ToolFinished(call_id, self.title or "Tool", failed, output, () if failed else self.changes)
-        self.title, self.changes, self._streamed, self.is_open, self.is_working = "", (), [], False, False
+        self.title, self.arguments, self.changes, self._streamed = "", None, (), []
+        self.is_open = self.is_working = False
         return finished
 
 

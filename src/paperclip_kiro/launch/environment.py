@@ -1,4 +1,4 @@
-"""Kiro's environment: a few of the server's variables, then the agent's, then the run's."""
+"""Kiro's environment: a few of the server's variables, then the agent's, then the host's."""
 
 import json
 from collections.abc import Mapping
@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ..contract.errors import config_error
 from ..contract.events import Warn
-from ..contract.loose import Json, list_at, object_at, text_at
-from ..contract.request import ExecutionContext
+from ..contract.loose import Json, text_at
 from .endpoint import ENDPOINT_VARIABLES, Origin
 
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
@@ -26,20 +25,6 @@ _INHERITED_PREFIXES = ("LC_", "XDG_", "KIRO_")
 SET_IN_EVERY_RUN = tuple(
     f"PAPERCLIP_{name}" for name in ("API_KEY", "API_URL", "RUNTIME_API_URL", "RUN_ID", "AGENT_ID", "COMPANY_ID")
 )
-_FROM_WAKE = {
-    "PAPERCLIP_WAKE_REASON": "wakeReason",
-    "PAPERCLIP_APPROVAL_ID": "approvalId",
-    "PAPERCLIP_APPROVAL_STATUS": "approvalStatus",
-}
-_FROM_WORKSPACE = {
-    "PAPERCLIP_WORKSPACE_SOURCE": "source",
-    "PAPERCLIP_WORKSPACE_STRATEGY": "strategy",
-    "PAPERCLIP_WORKSPACE_ID": "workspaceId",
-    "PAPERCLIP_WORKSPACE_REPO_URL": "repoUrl",
-    "PAPERCLIP_WORKSPACE_REPO_REF": "repoRef",
-    "PAPERCLIP_WORKSPACE_BRANCH": "branchName",
-    "PAPERCLIP_WORKSPACE_WORKTREE_PATH": "worktreePath",
-}
 # Linux refuses to start a program with a longer variable.
 _LONGEST_VARIABLE_BYTES = 128 * 1024 - 2
 
@@ -68,29 +53,17 @@ def inherited_variables(server_env: Mapping[str, str]) -> dict[str, str]:
     }
 
 
-def with_run_variables(env: Mapping[str, str], run: ExecutionContext, cwd: Path, endpoint: Origin) -> dict[str, str]:
-    """An identity variable that this run does not set is removed, not left to the agent's env."""
-    wake, workspace = run.context, object_at(run.context, "paperclipWorkspace")
+def with_host_variables(
+    env: Mapping[str, str], variables: Mapping[str, str], cwd: Path, endpoint: Origin
+) -> dict[str, str]:
+    """A variable that the host leaves empty is removed, not left to the agent's env."""
     identity = {
-        "PAPERCLIP_API_KEY": run.auth_token or "",
-        "PAPERCLIP_RUN_ID": run.run_id,
-        "PAPERCLIP_AGENT_ID": run.agent.id,
-        "PAPERCLIP_COMPANY_ID": run.agent.company_id,
-        "PAPERCLIP_TASK_ID": run.task_id,
-        "PAPERCLIP_WAKE_COMMENT_ID": text_at(wake, "wakeCommentId") or text_at(wake, "commentId"),
-        "PAPERCLIP_LINKED_ISSUE_IDS": ",".join(map(str, list_at(wake, "issueIds"))),
-        "PAPERCLIP_WAKE_PAYLOAD_JSON": "",
-        "PAPERCLIP_ISSUE_WORK_MODE": "",
         "PAPERCLIP_WORKSPACE_CWD": str(cwd),
-        **{name: text_at(wake, key) for name, key in _FROM_WAKE.items()},
-        **{name: text_at(workspace, key) for name, key in _FROM_WORKSPACE.items()},
         **dict.fromkeys(ENDPOINT_VARIABLES, ""),
-        **run.run_env,
+        **variables,
         "PAPERCLIP_API_URL": str(endpoint),
         "PAPERCLIP_RUNTIME_API_URL": str(endpoint),
     }
-    if agent_home := text_at(workspace, "agentHome"):
-        identity["AGENT_HOME"] = agent_home
     direct = [*env.get("NO_PROXY", "").split(","), *env.get("no_proxy", "").split(",")]
     direct += ["localhost", "127.0.0.1", "::1", endpoint.host]
     # A star means "every host" only where it stands alone.

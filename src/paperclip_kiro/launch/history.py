@@ -17,23 +17,35 @@ def render_history(messages: Sequence[Message]) -> str:
     return "\n".join([lead, "<history>", *tagged, "</history>"])
 
 
-def mark_history(history: Sequence[Message], prompt: str, reply: str) -> HistoryMark:
-    exchange = [Message(role="user", text=prompt), Message(role="assistant", text=reply)]
-    return HistoryMark(len(history), _digest(history), tuple(_digest([message]) for message in exchange))
+def mark_history(history: Sequence[Message], prompt: str, answer: str, whole_reply: str) -> HistoryMark:
+    """A host may keep the turn's last message, or all the text that it streamed."""
+    exchange = [_digest([Message(role="user", text=prompt)]), _reply_digest(answer)]
+    if _run_together(whole_reply) != answer.strip():
+        exchange.append(_reply_digest(_run_together(whole_reply)))
+    return HistoryMark(len(history), _digest(history), tuple(exchange))
 
 
-def unseen_messages(history: Sequence[Message], mark: HistoryMark | None) -> Sequence[Message] | None:
-    """None if the host has rewritten what the session saw."""
-    if mark is None or not history:
-        return history
-    if _digest(history[: mark.count]) != mark.digest:
+def unseen_messages(history: Sequence[Message] | None, mark: HistoryMark | None) -> Sequence[Message] | None:
+    """None if the host has undone or changed any of what the session saw, its last exchange included."""
+    if mark is None or history is None:
+        return history or ()
+    later = history[mark.count :]
+    if _digest(history[: mark.count]) != mark.digest or _digest(later[:1]) not in mark.last_exchange[:1]:
         return None
-    unseen = history[mark.count :]
-    # The host has probably appended the last prompt and its reply, and Kiro remembers both.
-    for known in mark.last_exchange:
-        if unseen and _digest(unseen[:1]) == known:
-            unseen = unseen[1:]
-    return unseen
+    replies = set(mark.last_exchange[1:])
+    kept = later[1].text if len(later) > 1 and later[1].role == "assistant" else None
+    if kept is not None and replies & {_reply_digest(kept), _reply_digest(_run_together(kept))}:
+        return later[2:]
+    return later[1:] if replies == {_reply_digest("")} else None
+
+
+def _reply_digest(text: str) -> str:
+    return _digest([Message(role="assistant", text=text)])
+
+
+def _run_together(text: str) -> str:
+    """Hosts differ in what they put between the messages of one turn."""
+    return "".join(text.split())
 
 
 def _digest(messages: Sequence[Message]) -> str:

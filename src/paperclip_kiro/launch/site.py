@@ -11,11 +11,12 @@ from functools import cached_property
 from pathlib import Path
 
 from ..contract.config import AgentConfig
+from ..contract.config_form import named
 from ..contract.config_reader import read_config
 from ..contract.errors import ErrorCode, KiroError, config_error
 from ..contract.events import Warn
-from ..contract.loose import Json, text_at
 from ..contract.request import AgentContext
+from ..contract.surroundings import Workspace
 from ..process.tree import Command
 from .endpoint import ENDPOINT_VARIABLES, Origin, agent_endpoint
 from .environment import agent_variables, inherited_variables
@@ -29,6 +30,7 @@ class Site:
     """Without the run's identity, which probes have no use for."""
     endpoint: Origin
     is_temporary: bool = False
+    sandbox: tuple[str, ...] = ()
 
     @cached_property
     def user_home(self) -> Path:
@@ -59,24 +61,23 @@ class Site:
                 ErrorCode.KIRO_MISSING,
                 f"Kiro's command, {self.program}, {where}",
                 "Install Kiro CLI (https://kiro.dev/cli) for the user who runs the adapter, "
-                "or set command to its full path.",
+                f"or set {named('command')} to its full path.",
             )
         return os.path.abspath(found)
 
     def command(self, *arguments: str) -> Command:
-        return Command(
-            [self.executable, *arguments], self.env, self.cwd, run_files=[self.cwd] if self.is_temporary else []
-        )
+        argv = [*self.sandbox, self.executable, *arguments]
+        return Command(argv, self.env, self.cwd, run_files=[self.cwd] if self.is_temporary else [])
 
     @contextmanager
-    def apart(self) -> Iterator["Site"]:
+    def in_empty_home(self) -> Iterator["Site"]:
         """The same account, for one command, with none of its MCP servers, profiles or stored sessions."""
         with tempfile.TemporaryDirectory(prefix="paperclip-kiro-", ignore_cleanup_errors=True) as folder:
             env = {**self.env, "KIRO_HOME": os.path.join(folder, "kiro")}
             yield replace(self, cwd=Path(folder), env=env, is_temporary=True)
 
 
-def find_site(config: AgentConfig, wake: Json, warn: Warn) -> Site:
+def find_site(config: AgentConfig, workspace: Workspace | None, warn: Warn) -> Site:
     agent_env = agent_variables(config.env, warn)
     endpoint = agent_endpoint(os.environ, agent_env, warn)
     env = inherited_variables(os.environ) | {
@@ -87,20 +88,21 @@ def find_site(config: AgentConfig, wake: Json, warn: Warn) -> Site:
     env["PATH"] = os.pathsep.join(dict.fromkeys(folders))
     if kiro_home := config.kiro_home or env.get("KIRO_HOME"):
         env["KIRO_HOME"] = os.path.abspath(os.path.expanduser(kiro_home))
-    return Site(config.command, _working_folder(config, wake), env, endpoint)
+    return Site(config.command, _working_folder(config, workspace or Workspace(), warn), env, endpoint)
 
 
 def site_of(context: AgentContext) -> Site:
     """For questions to Kiro outside a run. Warnings about the settings are the self-test's to give."""
     context.refuse_remote()
-    return find_site(read_config(context.config, lambda _: None), {}, lambda _: None)
+    return find_site(read_config(context.config, lambda _: None), None, lambda _: None)
 
 
-def _working_folder(config: AgentConfig, wake: Json) -> Path:
-    workspace = text_at(wake, "paperclipWorkspace", "cwd")
-    is_only_home = text_at(wake, "paperclipWorkspace", "source") == "agent_home"
-    use_configured = config.cwd and (not workspace or is_only_home or config.prefer_configured_cwd)
-    cwd = os.path.abspath(config.cwd if config.cwd and use_configured else workspace)
+def _working_folder(config: AgentConfig, workspace: Workspace, warn: Warn) -> Path:
+    use_configured = not workspace.folder or workspace.is_fallback or config.prefer_configured_cwd
+    chosen = config.cwd if config.cwd and use_configured else workspace.folder
+    cwd = os.path.abspath(chosen)
     if not os.path.isdir(cwd):
-        raise config_error(f"The working folder {cwd} does not exist", "Create it, or correct cwd.")
+        raise config_error(f"The working folder {cwd} does not exist", f"Create it, or correct {named('cwd')}.")
+    if not chosen:
+        warn(f"There is no workspace, and {named('cwd')} is not set, so Kiro works in the adapter's own folder: {cwd}")
     return Path(cwd)

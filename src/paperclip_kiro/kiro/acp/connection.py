@@ -2,20 +2,18 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from ...contract.errors import ErrorCode, KiroError
 from ...contract.loose import Json
 from ...process.tree import Command, Exit
 from ...rpc import METHOD_NOT_FOUND, Peer, Unreadable
 from ...version import __version__
+from ..faults import internal_error
 from ..running import RunningKiro
 
-_INITIALIZE = {
-    "protocolVersion": 1,
-    "clientInfo": {"name": "paperclip-kiro", "version": __version__},
-    # Offered these, v3 would send its file and shell work through us.
-    "clientCapabilities": {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False},
-}
+# Offered these, v3 would send its file and shell work through us.
+_CAPABILITIES = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
 
 
 class Listener:
@@ -24,13 +22,10 @@ class Listener:
     def on_notification(self, method: str, params: object) -> None:
         return
 
-    def on_permission_request(self, params: object) -> Json:
-        return {"outcome": "cancelled"}
+    def on_permission_request(self, params: object, answer: Callable[[Json], None]) -> None:
+        answer({"outcome": "cancelled"})
 
     def on_dropped_update(self, reason: str) -> None:
-        return
-
-    def on_closed(self) -> None:
         return
 
     async def after_reading(self) -> None:
@@ -40,7 +35,8 @@ class Listener:
 class Connection:
     def __init__(self, command: Command, listener: Listener | None = None) -> None:
         self.command = command
-        self.failure: Exception | None = None
+        self.failure: KiroError | None = None
+        self._news = asyncio.Event()
         self._listener = listener or Listener()
         self._has_prompted = False
         self.process = RunningKiro(command, self._on_stdout)
@@ -50,8 +46,20 @@ class Connection:
     async def started(self) -> int:
         return await self.process.started()
 
-    async def initialize(self) -> object:
-        return await self.request("initialize", _INITIALIZE)
+    async def initialize(self, more_capabilities: Json | None = None) -> object:
+        client = {"name": "paperclip-kiro", "version": __version__}
+        capabilities = _CAPABILITIES | (more_capabilities or {})
+        params = {"protocolVersion": 1, "clientInfo": client, "clientCapabilities": capabilities}
+        return await self.request("initialize", params)
+
+    async def until(self, holds: Callable[[], object], seconds: float) -> bool:
+        """Wait for Kiro to say something that makes this true."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not holds() and not self.failure:
+                    self._news.clear()
+                    await self._news.wait()
+        return bool(holds())
 
     def request(
         self, method: str, params: Json, on_result: Callable[[object], None] | None = None
@@ -71,7 +79,7 @@ class Connection:
 
     def on_request(self, request_id: object, method: str, params: object) -> None:
         if method == "session/request_permission":
-            self._peer.respond(request_id, {"outcome": self._listener.on_permission_request(params)})
+            self._listener.on_permission_request(params, lambda how: self._peer.respond(request_id, {"outcome": how}))
         else:
             self._peer.reject(request_id, METHOD_NOT_FOUND, "Method not found")
 
@@ -84,16 +92,17 @@ class Connection:
 
     async def _on_stdout(self, data: bytes) -> None:
         self._peer.feed(data)
+        self._news.set()
         await self._listener.after_reading()
 
     def _on_output_ended(self, reader: asyncio.Task[None]) -> None:
         fault = None if reader.cancelled() else reader.exception()
         if isinstance(fault, Exception):
-            self._fail(fault)
+            self._fail(internal_error(fault))
         else:
             self._fail((None if self._has_prompted else self.process.refusal_to_start()) or self.process.crash())
 
-    def _fail(self, failure: Exception) -> None:
+    def _fail(self, failure: KiroError) -> None:
         self.failure = self.failure or failure
         self._peer.close(failure)
-        self._listener.on_closed()
+        self._news.set()

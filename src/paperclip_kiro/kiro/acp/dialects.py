@@ -1,25 +1,73 @@
-"""Where the two engines say the same thing differently."""
+"""Where the two engines say the same thing differently. Nothing else in the lane asks which one it has."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from pathlib import Path
 
-from ...contract.config import Engine
+from ...contract.config import AUTO_MODEL, Engine
 from ...contract.loose import Json, dig, text_at
 from ...credits.balance import Balance
+from ...launch.plan import Launch
+from ...rpc import RpcError
+from ..lane import ModelChoice
+from ..stale_lock import clear_stale_lock
 from ..usage import balance_from_json
 from .connection import Connection
 from .session_state import SessionState
+
+PROOF_SECONDS = 3.0
+_LATE_NEWS_SECONDS = 2.0
+# The most that v3 takes. Its own default would cut a shell command off after two minutes.
+_LONGEST_COMMAND_MS = 1_800_000
 
 
 class Dialect(ABC):
     engine: Engine
 
-    @abstractmethod
-    def choose_agent(self, name: str) -> Json:
-        """What to add to `session/new`."""
+    def prepare(self, launch: Launch, session_id: str) -> None:
+        """Before a process is started that is to load this session."""
+        return
+
+    def flags(self, launch: Launch, choice: ModelChoice) -> list[str]:
+        return []
+
+    def client_capabilities(self, launch: Launch) -> Json:
+        return {}
+
+    def for_new_session(self, agent: str) -> Json:
+        return {}
+
+    def for_loading(self, capabilities: Json) -> Json:
+        return {}
+
+    def made_up_a_session(self, state: SessionState) -> bool:
+        """Whether a load that succeeded only made an empty session of that id."""
+        return False
 
     @abstractmethod
-    async def set_model(self, kiro: Connection, session: SessionState, model: str) -> None: ...
+    def runs_agent(self, state: SessionState, agent: str) -> bool: ...
+
+    @abstractmethod
+    async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
+        """Whether a `set_mode` that Kiro has answered really took."""
+
+    def assume_flags_took(self, state: SessionState, choice: ModelChoice) -> None:
+        """Fill in what Kiro does not report about a session that it has just opened."""
+        return
+
+    async def wait_for_models(self, kiro: Connection, state: SessionState) -> None:
+        return
+
+    @abstractmethod
+    async def set_model(self, kiro: Connection, state: SessionState, model: str) -> None: ...
+
+    @abstractmethod
+    async def set_effort(self, kiro: Connection, state: SessionState, effort: str) -> bool:
+        """False if the model does not offer it."""
+
+    async def wait_for_servers(self, kiro: Connection, state: SessionState, names: set[str], seconds: float) -> None:
+        """Until each has been mentioned. v2 answers only once they have."""
+        return
 
     @abstractmethod
     async def balance(self, kiro: Connection, session_id: str) -> Balance | None: ...
@@ -31,16 +79,43 @@ class Dialect(ABC):
 class V2(Dialect):
     engine: Engine = "v2"
 
-    def choose_agent(self, name: str) -> Json:
-        return {}  # It is on the command line.
+    def prepare(self, launch: Launch, session_id: str) -> None:
+        clear_stale_lock(launch, session_id)
 
-    async def set_model(self, kiro: Connection, session: SessionState, model: str) -> None:
+    def flags(self, launch: Launch, choice: ModelChoice) -> list[str]:
+        return launch.agent_flags(choice.model, choice.effort)
+
+    def runs_agent(self, state: SessionState, agent: str) -> bool:
+        # It can echo the name of a profile that it never loaded.
+        return state.mode.current == agent and (agent in state.mode.offered or not state.lists_modes)
+
+    async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
+        # It refuses a mode that it does not have, so its yes is enough for one that it lists.
+        if agent in state.mode.offered and state.rejection is None:
+            return True
+        await kiro.until(lambda: state.mode.current == agent or state.rejection is not None, PROOF_SECONDS)
+        return self.runs_agent(state, agent)
+
+    def assume_flags_took(self, state: SessionState, choice: ModelChoice) -> None:
+        state.model = replace(state.model, current=state.model.current or choice.model)
+        state.effort = replace(state.effort, current=choice.effort or "")
+
+    async def set_model(self, kiro: Connection, state: SessionState, model: str) -> None:
         # Not the `model` command, which has been seen to change the user's default.
-        await kiro.request("session/set_model", {"sessionId": session.session_id, "modelId": model})
+        await kiro.request("session/set_model", {"sessionId": state.session_id, "modelId": model})
+        state.model = replace(state.model, current=model)
+
+    async def set_effort(self, kiro: Connection, state: SessionState, effort: str) -> bool:
+        try:
+            answer = await _run_command(kiro, state.session_id, "effort", {"value": effort})
+        except RpcError:
+            return False
+        if is_set := dig(answer, "success") is not False:
+            state.effort = replace(state.effort, current=effort)
+        return is_set
 
     async def balance(self, kiro: Connection, session_id: str) -> Balance | None:
-        usage = {"sessionId": session_id, "command": {"command": "usage", "args": {}}}
-        return balance_from_json(await kiro.request("_kiro.dev/commands/execute", usage))
+        return balance_from_json(await _run_command(kiro, session_id, "usage", {}))
 
     async def balance_without_session(self, kiro: Connection, cwd: Path) -> Balance | None:
         session = await kiro.request("session/new", {"cwd": str(cwd), "mcpServers": []})
@@ -48,24 +123,68 @@ class V2(Dialect):
 
 
 class V3(Dialect):
+    """It refuses v2's flags, and is told the same over the wire."""
+
     engine: Engine = "v3"
 
-    def choose_agent(self, name: str) -> Json:
-        return {"_meta": {"kiro": {"modeId": name}}}
+    def client_capabilities(self, launch: Launch) -> Json:
+        switches: Json = {"settings": {"terminal": {"enabled": True, "commandTimeoutMs": _LONGEST_COMMAND_MS}}}
+        if launch.blueprint.has_hooks:
+            switches["hooks"] = {"enabled": True, "v2": True}  # Without `v2`, it would ask us to run them.
+        return {"_meta": {"kiro": switches}}
 
-    async def set_model(self, kiro: Connection, session: SessionState, model: str) -> None:
-        await set_option(kiro, session, "model", model)
+    def for_new_session(self, agent: str) -> Json:
+        return {"_meta": {"kiro": {"modeId": agent}}}
+
+    def for_loading(self, capabilities: Json) -> Json:
+        is_strict = dig(capabilities, "_meta", "kiro", "strictSessionLoad") is True
+        return {"_meta": {"kiro": {"requireExisting": True}}} if is_strict else {}
+
+    def made_up_a_session(self, state: SessionState) -> bool:
+        return not state.has_history
+
+    def runs_agent(self, state: SessionState, agent: str) -> bool:
+        return state.mode.current == agent
+
+    async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
+        # It says yes to any mode.
+        await kiro.until(lambda: state.mode.current == agent or state.rejection is not None, PROOF_SECONDS)
+        return self.runs_agent(state, agent)
+
+    async def wait_for_models(self, kiro: Connection, state: SessionState) -> None:
+        await kiro.until(lambda: state.model.offered, PROOF_SECONDS)
+
+    async def set_model(self, kiro: Connection, state: SessionState, model: str) -> None:
+        await _set_option(kiro, state, "model", model)
+
+    async def set_effort(self, kiro: Connection, state: SessionState, effort: str) -> bool:
+        if state.model.current != AUTO_MODEL:
+            await kiro.until(lambda: state.effort.offered, _LATE_NEWS_SECONDS)
+        if is_offered := effort in state.effort.offered:
+            await _set_option(kiro, state, "effortLevel", effort)
+        return is_offered
+
+    async def wait_for_servers(self, kiro: Connection, state: SessionState, names: set[str], seconds: float) -> None:
+        await kiro.until(lambda: names <= state.servers.keys(), seconds)
 
     async def balance(self, kiro: Connection, session_id: str) -> Balance | None:
         # Not advertised, but Kiro's own interface uses it, and a refusal does no harm.
         return balance_from_json(await kiro.request("_kiro/account/getUsage", {}))
 
 
+DIALECTS: dict[Engine, Dialect] = {"v2": V2(), "v3": V3()}
+
+
 def dialect_for(initialized: object) -> Dialect:
     """Both engines speak protocol version 1, so their capabilities tell them apart."""
-    return V2() if dig(initialized, "agentCapabilities", "_meta", "kiro") is None else V3()
+    return DIALECTS["v2" if dig(initialized, "agentCapabilities", "_meta", "kiro") is None else "v3"]
 
 
-async def set_option(kiro: Connection, session: SessionState, option: str, value: str) -> None:
-    params = {"sessionId": session.session_id, "configId": option, "value": value}
-    await kiro.request("session/set_config_option", params, session.on_options)
+async def _run_command(kiro: Connection, session_id: str, command: str, arguments: Json) -> object:
+    params = {"sessionId": session_id, "command": {"command": command, "args": arguments}}
+    return await kiro.request("_kiro.dev/commands/execute", params)
+
+
+async def _set_option(kiro: Connection, state: SessionState, option: str, value: str) -> None:
+    params = {"sessionId": state.session_id, "configId": option, "value": value}
+    await kiro.request("session/set_config_option", params, state.on_options)

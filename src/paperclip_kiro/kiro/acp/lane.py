@@ -1,101 +1,151 @@
-"""One heartbeat's conversation over ACP."""
+"""A session over ACP, whose process can serve many turns."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
-from ...contract.errors import KiroError
+from ...contract.config import AUTO_MODEL
+from ...contract.errors import KiroError, config_error
+from ...contract.loose import dig
+from ...contract.request import Image
+from ...contract.session import SavedSession
 from ...credits.balance import Balance
-from ...process.tree import Exit, first_of, within
+from ...process.tree import Command, Exit, within
 from ...rpc import RpcError
 from .. import failures
-from ..lane import Lane
-from .session import CannotResumeError, Session
+from ..lane import Lane, ModelChoice, SessionBusyError
+from ..turn import Phase, Turn
+from .session import AcpSession, is_held_elsewhere
 
 _ABANDONED_GRACE_SECONDS = 2.0
+_CLOSE_SESSION_SECONDS = 2.0
+_STEER_SECONDS = 10.0
+_NO_CHOICE = ModelChoice(AUTO_MODEL, None)
 
 
 class AcpLane(Lane):
-    _session: Session | None = None
-    _resumed = False
+    _session: AcpSession | None = None
+    _choice = _NO_CHOICE
     _answer: asyncio.Future[object] | None = None
+    _left_something_running = False
 
-    async def open(self) -> None:
+    async def open(self, saved: SavedSession | None, choice: ModelChoice) -> None:
         await self._hold_profile()
+        await self._abandon_process()
+        self._session = session = AcpSession(self, choice, saved.session_id if saved else "")
+        self._choice = ModelChoice(saved.model or AUTO_MODEL, saved.effort or None) if saved else _NO_CHOICE
+        await self._report_spawn(await session.kiro.started())
         try:
-            session = await self._resume() or await self._create()
-            self.engine, self.turn.session_id = session.dialect.engine, session.state.session_id
-            self.turn.model = await session.make_ready()
+            await session.open(choice)
+            self.engine, self.session_id = session.dialect.engine, session.state.session_id
+            self.model, self._choice = await session.choose(choice, self._choice), choice
+            await session.wait_for_mcp()
         except RpcError as error:
             raise failures.from_rpc(error) from None
-        self._report_session(self._resumed)
+        self.is_open, self.has_context = True, saved is not None
+        self._report_session()
+
+    async def choose(self, choice: ModelChoice) -> None:
+        if self._session and choice != self._choice:
+            try:
+                self.model, self._choice = await self._session.choose(choice, self._choice), choice
+            except RpcError as error:
+                raise failures.from_rpc(error) from None
+
+    def check_images(self) -> None:
+        if self._session and dig(self._session.capabilities, "promptCapabilities", "image") is not True:
+            raise config_error("The prompt has images, and this Kiro takes none", "Update Kiro.")
+
+    @property
+    def command(self) -> Command:
+        assert self._session
+        return self._session.kiro.command
+
+    @property
+    def can_take_another_turn(self) -> bool:
+        return self.is_open and self._is_listening
+
+    @property
+    def is_waiting_for_host(self) -> bool:
+        return super().is_waiting_for_host or bool(self._session and self._session.listener.open_questions)
 
     async def balance(self) -> Balance | None:
-        is_busy = self._answer is not None and not self._answer.done()
-        if self._session and self.turn.session_id and not is_busy:
+        if self._session and self.session_id and self._is_listening:
             with suppress(RpcError, KiroError):
-                return await self._session.dialect.balance(self._session.kiro, self.turn.session_id)
+                return await self._session.dialect.balance(self._session.kiro, self.session_id)
         return None
 
-    async def prompt(self) -> None:
+    async def prompt(self, turn: Turn, text: str, images: Sequence[Image]) -> None:
         assert self._session
-        kiro, denial, prompts = self._session.kiro, self._session.listener.fatal_denial, self.launch.prompts
-        text = prompts.resumed if self._resumed else prompts.fresh
-        await self._report_invocation(kiro.command, text)
-        blocks = [
-            {"type": "text", "text": text},
-            *({"type": "image", **image.to_json()} for image in prompts.images),
-        ]
-        params = {"sessionId": self.turn.session_id, "prompt": blocks}
-        self._answer = kiro.request("session/prompt", params, self.turn.on_answer)
-        self.turn.begin()
-        await first_of(self._answer, denial)
-        if denial.done():
-            raise denial.result()
+        blocks = [{"type": "text", "text": text}, *({"type": "image", **image.to_json()} for image in images)]
+        params = {"sessionId": self.session_id, "prompt": blocks}
+        self._answer = self._session.kiro.request("session/prompt", params, turn.on_answer)
+        self.turn, turn.session_id, turn.model = turn, self.session_id, self.model
+        self._session.listener.start_turn()
+        turn.begin()
         try:
-            self._answer.result()
+            await asyncio.shield(self._answer)
         except RpcError as error:
-            self.turn.answered = True
+            if is_held_elsewhere(error) and turn.did_nothing:
+                turn.take_back()
+                raise SessionBusyError(failures.describe(error)) from None
+            turn.phase = Phase.ANSWERED
             raise failures.from_rpc(error) from None
 
+    async def steer(self, text: str) -> bool:
+        if self._session and self._is_answering:
+            with suppress(RpcError, KiroError, TimeoutError):
+                async with asyncio.timeout(_STEER_SECONDS):
+                    params = {"sessionId": self.session_id, "message": text}
+                    return dig(await self._session.kiro.request("_session/steer", params), "queued") is True
+        return False
+
     async def interrupt(self, seconds: float) -> None:
-        if self._session is None or self._answer is None or self.turn.answered:
+        if self._session is None:
             return
-        self._session.listener.is_cancelling = True
-        # v2's sub-agents have sessions of their own, which do not stop with the parent's.
-        for session_id in (self.turn.session_id, *self.turn.subagent_sessions):
-            self._session.kiro.notify("session/cancel", {"sessionId": session_id})
-        await within(seconds, self._answer)
+        self._session.listener.approve_no_more()
+        if self.turn and self._answer and self._is_answering:
+            # v2's sub-agents have sessions of their own, which do not stop with the parent's.
+            for session_id in (self.session_id, *self.turn.subagent_sessions):
+                self._session.kiro.notify("session/cancel", {"sessionId": session_id})
+            self.launch.lent.cancel_calls()
+            await within(seconds, self._answer)
+
+    async def wait_until_gone(self) -> None:
+        if self._session:
+            await asyncio.wait([self._session.kiro.process.finished])
 
     async def close(self, grace_seconds: float) -> Exit:
         try:
-            return await self._session.kiro.stop(grace_seconds) if self._session else Exit()
+            if self._session is None:
+                return Exit()
+            await self._close_session(min(grace_seconds / 2, _CLOSE_SESSION_SECONDS))
+            ending = await self._session.kiro.stop(grace_seconds)
+            return replace(ending, tree_ended=False) if self._left_something_running else ending
         finally:
             self._release_profile()
 
     def explain_stall(self) -> KiroError | None:
         return self._session.kiro.process.refusal_to_start() if self._session else None
 
-    async def _resume(self) -> Session | None:
-        if not self.launch.resume_id:
-            return None
-        session = await self._start()
-        try:
-            await session.load(self.launch.resume_id)
-        except CannotResumeError as reason:
-            self._starting_afresh(str(reason))
-            # v2 ties the agent and model flags to a process's first session, so the fresh one gets a new process.
-            await session.kiro.stop(min(self.launch.config.grace_sec, _ABANDONED_GRACE_SECONDS))
-            return None
-        self._resumed = True
-        return session
+    @property
+    def _is_answering(self) -> bool:
+        return self._answer is not None and not self._answer.done()
 
-    async def _create(self) -> Session:
-        session = await self._start()
-        await session.create()
-        return session
+    @property
+    def _is_listening(self) -> bool:
+        return self._session is not None and self._session.kiro.failure is None and not self._is_answering
 
-    async def _start(self) -> Session:
-        self._session = session = Session(self.launch, self.log, self.turn, self._keep_pace)
-        await self._report_spawn(await session.kiro.started())
-        await session.initialize()
-        return session
+    async def _close_session(self, seconds: float) -> None:
+        """It keeps the history. Without it, v3's lease can keep the next process out for minutes."""
+        was_open, self.is_open = self.can_take_another_turn, False
+        if self._session and was_open and dig(self._session.capabilities, "sessionCapabilities", "close") is not None:
+            await within(seconds, self._session.kiro.request("session/close", {"sessionId": self.session_id}))
+
+    async def _abandon_process(self) -> None:
+        """v2 ties the agent and model flags to a process's first session, so another one gets a new process."""
+        self.is_open, self.session_id, self.turn = False, "", None
+        if self._session:
+            ending = await self._session.kiro.stop(min(self.launch.config.grace_sec, _ABANDONED_GRACE_SECONDS))
+            self._left_something_running |= not ending.tree_ended

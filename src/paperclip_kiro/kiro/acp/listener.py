@@ -1,71 +1,95 @@
-"""Route what Kiro sends unasked to the session's state and to the turn."""
+"""Route what Kiro sends unasked to the session's state and to the turn, and answer its requests."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import inspect
+from collections.abc import Callable
+from typing import cast
 
-from ...contract.config import AgentConfig
-from ...contract.errors import KiroError
-from ...contract.loose import Json, text_at
-from ...transcript.run_log import RunLog
+from ... import diagnostics
+from ...contract.events import PermissionRequest, ToolStarted
+from ...contract.loose import Json, object_at, text_at
+from ...transcript.excerpts import fit
 from ..failures import needs_a_person
-from ..turn import Turn
+from ..lane import AskPermission, Lane
+from ..tool_calls import ToolCall, arguments_of
+from ..turn import Phase, Turn
 from . import permissions
 from .connection import Listener
 from .session_state import SessionState
 
+logger = diagnostics.get_logger(__name__)
 
-class RunListener(Listener):
-    def __init__(
-        self,
-        config: AgentConfig,
-        session: SessionState,
-        turn: Turn,
-        log: RunLog,
-        keep_pace: Callable[[], Awaitable[None]],
-    ) -> None:
-        self._config = config
-        self._session = session
-        self._turn = turn
-        self._log = log
-        self._keep_pace = keep_pace
-        self._news = asyncio.Event()
-        self._closed = False
-        self.is_cancelling = False
-        self.fatal_denial: asyncio.Future[KiroError] = asyncio.get_running_loop().create_future()
 
-    async def until(self, holds: Callable[[], object], seconds: float) -> bool:
-        """Wait for Kiro to say something that makes this true."""
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not holds() and not self._closed:
-                    self._news.clear()
-                    await self._news.wait()
-        return bool(holds())
+class SessionListener(Listener):
+    def __init__(self, lane: Lane, state: SessionState) -> None:
+        self._lane = lane
+        self._state = state
+        self._is_cancelling = False
+        self.open_questions: dict[asyncio.Task[None], Callable[[Json], None]] = {}
+
+    def start_turn(self) -> None:
+        self._is_cancelling = False
+
+    def approve_no_more(self) -> None:
+        """Until the next turn. Kiro would otherwise go on waiting for the requests that the host still has."""
+        self._is_cancelling = True
+        while self.open_questions:
+            asking, answer = self.open_questions.popitem()
+            asking.cancel()
+            answer(permissions.CANCELLED)
 
     def on_notification(self, method: str, params: object) -> None:
-        self._session.on_notification(method, params)
-        self._turn.on_notification(method, params)
+        self._state.on_notification(method, params)
+        if self._lane.turn:
+            self._lane.turn.on_notification(method, params)
 
-    def on_permission_request(self, params: object) -> Json:
-        if self.is_cancelling or not self._turn.prompt_sent:
-            return permissions.CANCELLED
-        call = self._turn.call(text_at(params, "sessionId"), text_at(params, "toolCall", "toolCallId"))
-        decision = permissions.decide(self._config.permission_mode, params, call)
+    def on_permission_request(self, params: object, answer: Callable[[Json], None]) -> None:
+        turn, config = self._lane.turn, self._lane.launch.config
+        if self._is_cancelling or turn is None or turn.phase is not Phase.WORKING:
+            answer(permissions.CANCELLED)
+            return
+        turn.hear()
+        call = turn.call(text_at(params, "sessionId"), text_at(params, "toolCall", "toolCallId"))
+        decision = permissions.decide(config.permission_mode, params, call)
+        if decision.left_open and (ask := self._lane.ask_permission):
+            asking = asyncio.create_task(self._ask_host(ask, turn, params, call, decision.outcome))
+            self.open_questions[asking] = answer
+            return
+        answer(decision.outcome)
         if decision.objection:
-            self._turn.deny(decision.objection)
-        if decision.left_open and self._config.non_interactive_permissions == "fail":
-            self.is_cancelling = True
-            self.fatal_denial.set_result(needs_a_person(decision.objection or ""))
-        return decision.outcome
+            turn.deny(decision.objection)
+        if decision.left_open and config.non_interactive_permissions == "fail":
+            self.approve_no_more()
+            turn.abort(needs_a_person(decision.objection or ""))
 
     def on_dropped_update(self, reason: str) -> None:
-        self._log.warn(f"An update from Kiro was dropped: {reason}.")
-
-    def on_closed(self) -> None:
-        self._closed = True
-        self._news.set()
+        self._lane.events.warn(f"An update from Kiro was dropped: {reason}.")
 
     async def after_reading(self) -> None:
-        self._news.set()
-        await self._keep_pace()
+        await self._lane.keep_pace()
+
+    async def _ask_host(
+        self, ask: AskPermission, turn: Turn, params: object, call: ToolCall | None, denial: Json
+    ) -> None:
+        request = self._request_for_host(params, call or ToolCall())
+        try:
+            # A plain function may wait for a person, which the event loop must not.
+            verdict = ask(request) if inspect.iscoroutinefunction(ask) else await asyncio.to_thread(ask, request)
+            is_allowed = (await verdict if inspect.isawaitable(verdict) else verdict) is True
+        except Exception:
+            logger.exception("The permission callback failed, so its request is denied.")
+            is_allowed = False
+        decision = permissions.decide("approve-all", params, call) if is_allowed else None
+        objection = decision.objection if decision else f"Denied by the host: {request.title}"
+        if objection:
+            turn.deny(objection)
+        turn.hear()
+        if answer := self.open_questions.pop(cast(asyncio.Task[None], asyncio.current_task()), None):
+            answer(decision.outcome if decision else denial)
+
+    def _request_for_host(self, params: object, call: ToolCall) -> PermissionRequest:
+        asked = object_at(params, "toolCall")
+        title, kind = text_at(asked, "title") or call.title or "Tool", call.kind or text_at(asked, "kind")
+        redactor = self._lane.events.redactor
+        shown = cast(ToolStarted, fit(ToolStarted("", title, arguments_of(asked) or call.arguments), redactor))
+        return PermissionRequest(shown.title, redactor.excerpt(kind, 100), shown.arguments)

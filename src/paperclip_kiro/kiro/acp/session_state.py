@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
+from ...contract.events import Warn
 from ...contract.loose import Json, dig, list_at, object_at, text_at
-from ...transcript.run_log import RunLog
+from ...transcript.redaction import Redactor
 
 _CONVERSATION_UPDATES = ("user_message_chunk", "agent_message_chunk", "tool_call")
 _NEEDS_OAUTH = "It needs an OAuth sign-in: start `kiro-cli chat` once as the adapter's user and authorise it there."
@@ -16,14 +17,17 @@ class Choice:
 
 
 class SessionState:
-    def __init__(self, agent_name: str, log: RunLog) -> None:
+    def __init__(self, agent_name: str, redactor: Redactor, warn: Warn) -> None:
         self._agent_name = agent_name
-        self._log = log
+        self._redactor = redactor
+        self.warn = warn
         self._failed_servers: set[str] = set()
         self.session_id = ""
         self.mode = Choice()
         self.model = Choice()
         self.effort = Choice()
+        self.default_efforts: dict[str, str] = {}
+        self.lists_modes = False
         self.rejection: str | None = None
         """Why Kiro did not load our profile, once it has said that it did not."""
         self.profile_error = ""
@@ -34,23 +38,26 @@ class SessionState:
         self.session_id = self.session_id or text_at(answer, "sessionId")
         if modes := object_at(answer, "modes"):
             self.mode = Choice(text_at(modes, "currentModeId"), _values(list_at(modes, "availableModes"), "id"))
+            self.lists_modes = "availableModes" in modes
         if models := object_at(answer, "models"):
             listed = _values(list_at(models, "availableModels"), "modelId")
             self.model = Choice(text_at(models, "currentModelId"), listed)
         self.on_options(answer)
 
     def on_options(self, holder: object) -> None:
-        for option in list_at(holder, "configOptions"):
-            entries = list_at(option, "options")
-            grouped = [entry for group in entries for entry in list_at(group, "options")]
-            choice = Choice(text_at(option, "currentValue"), _values(entries + grouped, "value"))
-            match text_at(option, "id"):
-                case "mode":
-                    self.mode = choice
-                case "model":
-                    self.model = choice
-                case "effortLevel":
-                    self.effort = choice
+        options = {text_at(option, "id"): option for option in list_at(holder, "configOptions")}
+        if "mode" in options:
+            self.mode = _choice(options["mode"])
+        if "model" in options:
+            self.model, self.effort = _choice(options["model"]), Choice()  # A model without efforts lists none.
+        if "effortLevel" in options:
+            self.effort = _choice(options["effortLevel"])
+        models = _entries(options.get("model"))
+        if len(models) == 1 and dig(models[0], "_meta") is None:
+            # A new process answers a load with only what the session had. The full lists follow.
+            self.model, self.effort = Choice(self.model.current), Choice(self.effort.current)
+        for model in models:
+            self.default_efforts[text_at(model, "value")] = text_at(model, "_meta", "kiro", "defaultEffortLevel")
 
     def on_notification(self, method: str, params: object) -> None:
         # Some arrive before the answer that reveals the session's id.
@@ -74,7 +81,7 @@ class SessionState:
             case "_kiro.dev/mcp/server_init_failure":
                 self._on_server_failed(text_at(params, "serverName"), text_at(params, "error"))
             case "_kiro.dev/mcp/oauth_request":
-                self._log.redactor.add([text_at(params, "oauthUrl")])
+                self._redactor.add([text_at(params, "oauthUrl")])
                 self._on_server_failed(text_at(params, "serverName"), _NEEDS_OAUTH)
 
     def servers_that_are(self, status: str) -> list[str]:
@@ -91,7 +98,7 @@ class SessionState:
 
     def _on_v3_server(self, server: object) -> None:
         name, status = text_at(server, "name"), text_at(server, "status")
-        self._log.redactor.add([url := text_at(server, "authorizationUrl")])
+        self._redactor.add([url := text_at(server, "authorizationUrl")])
         self.servers[name] = status
         if status == "failed":
             needs_oauth = url or dig(server, "failedAuthorization")
@@ -101,7 +108,16 @@ class SessionState:
         self.servers[name] = "failed"
         if name not in self._failed_servers:
             self._failed_servers.add(name)
-            self._log.warn(f"The MCP server {name} did not start. {reason}".strip())
+            self.warn(f"The MCP server {name} did not start. {reason}".strip())
+
+
+def _choice(option: object) -> Choice:
+    return Choice(text_at(option, "currentValue"), _values(_entries(option), "value"))
+
+
+def _entries(option: object) -> list[object]:
+    """They may stand in groups."""
+    return [entry for item in list_at(option, "options") for entry in list_at(item, "options") or [item]]
 
 
 def _values(entries: list[object], key: str) -> tuple[str, ...]:

@@ -1,19 +1,25 @@
-"""One heartbeat's conversation through headless chat."""
+"""A session through headless chat, where each turn is a process."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from ...contract.config import AUTO_MODEL
+from ...contract.config_form import named
 from ...contract.errors import KiroError, config_error
+from ...contract.request import Image
+from ...contract.session import SavedSession
 from ...credits.balance import Balance
-from ...process.tree import Exit, first_of, within
+from ...process.tree import Command, Exit, first_of, within
 from ...rpc import LineSplitter, Unreadable
 from .. import failures, probes
 from ..account import account_balance
-from ..lane import LOCK_RETRY_SECONDS, Lane
+from ..lane import CannotResumeError, Lane, ModelChoice, SessionBusyError
 from ..models import live_models, settle_model
 from ..running import BAD_ARGUMENTS, Consumer, RunningKiro
+from ..stale_lock import clear_stale_lock
+from ..turn import Phase, Turn
 from .output import ChatOutput
 from .sessions import list_sessions
 from .stream import StreamOutput
@@ -26,103 +32,116 @@ _EXIT_AFTER_ANSWER_SECONDS = 3.0
 class ChatLane(Lane):
     _kiro: RunningKiro | None = None
     _early_balance: asyncio.Task[Balance | None] | None = None
-    _is_open = False
+    _effort: str | None = None
     _resume_id: str | None = None
     _sessions_before: list[str] | None = None
 
-    async def open(self) -> None:
-        launch = self.launch
-        if launch.prompts.images:
-            raise config_error("The prompt has images, and the CLI lane cannot send any", "Set engine to auto or acp.")
-        # It takes a process of its own, so it gets a head start.
-        self._early_balance = asyncio.create_task(self._read_balance())
-        await probes.require_login(launch.site)
-        self.turn.model = await self._settle_model()
-        self._resume_id = launch.resume_id
-        if self._resume_id or not launch.route.stream_json:
-            self._sessions_before = await list_sessions(launch.site)
+    async def open(self, saved: SavedSession | None, choice: ModelChoice) -> None:
+        launch, self._resume_id = self.launch, saved.session_id if saved else None
+        if self._early_balance is None:
+            # It takes a process of its own, so it gets a head start.
+            self._early_balance = asyncio.create_task(self._read_balance(fresh=False))
+            await probes.require_login(launch.site)
+            self.model, self._effort = await self._settle_model(choice), choice.effort
+            if saved or not launch.route.stream_json:
+                self._sessions_before = await self._list_sessions()
+        if self.ask_permission:
+            self.events.warn("The CLI lane has no permission requests, so the host is never asked.")
         # v3 answers an unknown id by quietly starting a new session.
-        if self._resume_id and self._sessions_before is not None and self._resume_id not in self._sessions_before:
-            self._give_up_resuming("Kiro does not list it.")
-        self._is_open = True
+        if saved and self._sessions_before is not None and saved.session_id not in self._sessions_before:
+            raise CannotResumeError("Kiro does not list it.")
+        if saved:
+            clear_stale_lock(launch, saved.session_id)
+        # Unless the session is known to be there, the prompt has to stand alone.
+        self.is_open, self.has_context = True, saved is not None and self._sessions_before is not None
+
+    def check_images(self) -> None:
+        remedy = f"Set {named('engine')} to auto or acp."
+        raise config_error("The prompt has images, and the CLI lane cannot send any", remedy)
+
+    @property
+    def command(self) -> Command:
+        launch = self.launch
+        arguments = ["--no-interactive", *launch.route.engine_flags, *launch.agent_flags(self.model, self._effort)]
+        if launch.route.stream_json:
+            arguments += ["--output-format", "stream-json"]
+        if self._resume_id:
+            arguments.append(f"--resume-id={self._resume_id}")
+        if launch.blueprint.requires_mcp and "--require-mcp-startup" not in launch.blueprint.extra_args:
+            arguments.append("--require-mcp-startup")
+        return launch.command("chat", *arguments)
 
     async def balance(self) -> Balance | None:
-        if self._early_balance is None or not self._is_open:
+        if self._early_balance is None or not self.is_open:
             return None
-        return await (self._read_balance() if self.turn.prompt_sent else asyncio.shield(self._early_balance))
+        has_spent = self.turn and self.turn.prompt_sent
+        return await (self._read_balance(fresh=True) if has_spent else asyncio.shield(self._early_balance))
 
-    async def prompt(self) -> None:
-        pauses = list(LOCK_RETRY_SECONDS)
-        while (refusal := await self._attempt()) is not None:
-            if pauses and failures.SESSION_LOCKED.search(refusal):
-                await asyncio.sleep(pauses.pop(0))
-            else:
-                self._give_up_resuming(refusal)
+    async def prompt(self, turn: Turn, text: str, images: Sequence[Image]) -> None:
+        launch, self.turn, turn.model = self.launch, turn, self.model
+        output = (StreamOutput if launch.route.stream_json else TextOutput)(turn, self.events.warn, self._on_session)
+        kiro = await self._converse(output, text)
+        await self._stop_chat(launch.config.grace_sec)
+        status = kiro.tree.status
+        output.finish(status)
+        said = output.error or "\n".join(output.diagnostics)
+        is_busy = status == 1 and failures.SESSION_LOCKED.search(said)
+        refused_session = is_busy or (status == 1 and "Session not found" in said)
+        refused_launch = status in (BAD_ARGUMENTS, _MCP_FAILED, _AGENT_MISSING)
+        if turn.did_nothing and (output.prompt_was_refused or refused_session or refused_launch):
+            turn.take_back()
+            if self._resume_id and status == 1 and (is_busy or not failures.classify(said)):
+                raise (SessionBusyError if is_busy else CannotResumeError)(said)
+        elif not launch.route.stream_json:
+            await self._find_session(turn)
+        self._raise_if_failed(output, kiro, said)
 
     async def interrupt(self, seconds: float) -> None:
-        await self.close(seconds * 2)  # There is no cancel to send, so the whole grace goes to SIGTERM.
+        await self._stop_chat(seconds * 2)  # There is no cancel to send, so the whole grace goes to SIGTERM.
 
     async def close(self, grace_seconds: float) -> Exit:
+        if self._early_balance and self._early_balance.cancel():
+            await asyncio.wait([self._early_balance])
+        return await self._stop_chat(grace_seconds)
+
+    async def _stop_chat(self, grace_seconds: float) -> Exit:
         try:
-            if self._early_balance and self._early_balance.cancel():
-                await asyncio.wait([self._early_balance])
             return await self._kiro.stop(grace_seconds) if self._kiro else Exit()
         finally:
             self._release_profile()
 
-    async def _read_balance(self) -> Balance | None:
-        with suppress(KiroError, OSError):
-            return await account_balance(self.launch.site, fresh=self.turn.prompt_sent)
-        return None
+    async def _read_balance(self, *, fresh: bool) -> Balance | None:
+        try:
+            return await account_balance(self.launch.site, fresh=fresh)
+        except TimeoutError:
+            raise  # Our own impatience, which must not pass for Kiro having no balance.
+        except (KiroError, OSError):
+            return None
 
-    async def _attempt(self) -> str | None:
-        """Run chat once. Returns Kiro's words if it refused the session before it took the prompt."""
-        launch = self.launch
-        output = (StreamOutput if launch.route.stream_json else TextOutput)(self.turn, self.log.warn, self._on_session)
-        kiro = await self._converse(output)
-        await self.close(launch.config.grace_sec)
-        status = kiro.tree.status
-        output.finish(status)
-        said = output.error or "\n".join(output.diagnostics)
-        did_nothing = self.turn.metered is None and not self.turn.tool_calls and not self.turn.last_message
-        refused_session = status == 1 and (failures.SESSION_LOCKED.search(said) or "Session not found" in said)
-        if did_nothing and (
-            output.prompt_was_refused or refused_session or status in (BAD_ARGUMENTS, _MCP_FAILED, _AGENT_MISSING)
-        ):
-            self.turn.prompt_sent, self.turn.session_id = False, ""
-            if self._resume_id and status == 1 and not failures.classify(said):
-                return said
-        elif not launch.route.stream_json:
-            await self._find_session()
-        self._raise_if_failed(output, kiro, said)
-        return None
-
-    async def _converse(self, output: ChatOutput) -> RunningKiro:
+    async def _converse(self, output: ChatOutput, text: str) -> RunningKiro:
         """Returns when Kiro has finished, and raises as soon as it must be stopped."""
-        launch = self.launch
-        # Unless the session is known to be there, the prompt has to stand alone.
-        is_listed = self._resume_id and self._sessions_before is not None
-        text = launch.prompts.resumed if is_listed else launch.prompts.fresh
-        command = launch.command(*self._arguments())
-        await self._report_invocation(command, text)
+        turn = output.turn
         verdict: asyncio.Future[KiroError | None] = asyncio.get_running_loop().create_future()
 
         def look_for_verdict() -> None:
-            failure = output.wrong_agent or self._fatal_denial()
-            if not verdict.done() and (failure or output.error or self.turn.answered):
+            failure = output.wrong_agent or self._fatal_denial(turn)
+            if not verdict.done() and (failure or output.error or turn.answered):
                 verdict.set_result(failure)
 
-        readers = (
-            self._reader(output.on_stdout, look_for_verdict),
-            self._reader(output.on_stderr, look_for_verdict),
-        )
+        on_lines = self._reader(output.on_stdout, look_for_verdict)
+
+        async def on_stdout(data: bytes) -> None:
+            if not self.launch.route.stream_json:
+                turn.hear()  # A reply in plain text can go on for long without ending its line.
+            await on_lines(data)
+
         # It holds the run's tokens, so it is on disk only while a keeper is there to remove it should we die.
         await self._hold_profile()
-        self._kiro = kiro = RunningKiro(command, *readers)
+        self._kiro = kiro = RunningKiro(self.command, on_stdout, self._reader(output.on_stderr, look_for_verdict))
         await self._report_spawn(await kiro.started())
         kiro.tree.stdin.write(text.encode(errors="replace"))
         kiro.tree.stdin.close_when_sent()
-        self.turn.begin()
+        turn.begin()
         await first_of(kiro.finished, verdict)
         if not kiro.finished.done() and (failure := verdict.result()):
             raise failure
@@ -130,82 +149,70 @@ class ChatLane(Lane):
             kiro.finished.result()
         return kiro
 
-    def _arguments(self) -> list[str]:
-        launch = self.launch
-        arguments = [
-            "chat",
-            "--no-interactive",
-            *launch.route.engine_flags,
-            *launch.agent_flags(self.turn.model),
-        ]
-        if launch.route.stream_json:
-            arguments += ["--output-format", "stream-json"]
-        if self._resume_id:
-            arguments.append(f"--resume-id={self._resume_id}")
-        if launch.blueprint.requires_mcp and "--require-mcp-startup" not in launch.blueprint.extra_args:
-            arguments.append("--require-mcp-startup")
-        return arguments
-
     def _reader(self, on_line: Callable[[str], None], after_reading: Callable[[], None]) -> Consumer:
         lines = LineSplitter()
 
         async def consume(data: bytes) -> None:
             for line in lines.feed(data):
                 if isinstance(line, Unreadable):
-                    self.log.warn(f"An update from Kiro was dropped: {line.reason}.")
+                    self.events.warn(f"An update from Kiro was dropped: {line.reason}.")
                 else:
                     on_line(line)
             after_reading()
-            await self._keep_pace()
+            await self.keep_pace()
 
         return consume
 
     def _raise_if_failed(self, output: ChatOutput, kiro: RunningKiro, said: str) -> None:
-        status = kiro.tree.status
-        if failure := output.wrong_agent or self._fatal_denial():
+        status, turn = kiro.tree.status, output.turn
+        if failure := output.wrong_agent or self._fatal_denial(turn):
             raise failure
         if status == _MCP_FAILED and self.launch.blueprint.requires_mcp:
             raise failures.mcp_did_not_start(said)
         if status == BAD_ARGUMENTS and (failure := kiro.refusal_to_start()):
             raise failure
         if output.error:
-            self.turn.answered = True
+            if turn.prompt_sent:
+                turn.phase = Phase.ANSWERED
             raise failures.from_text(output.error)
-        if not self.turn.answered:
+        if not turn.answered:
             raise failures.classify(said) or kiro.crash()
 
-    def _fatal_denial(self) -> KiroError | None:
+    def _fatal_denial(self, turn: Turn) -> KiroError | None:
         config = self.launch.config
         fails = config.non_interactive_permissions == "fail" and config.permission_mode != "deny-all"
-        return (
-            failures.needs_a_person("Kiro wanted a tool that is not trusted") if fails and self.turn.denials else None
-        )
+        return failures.needs_a_person("Kiro wanted a tool that is not trusted") if fails and turn.denials else None
 
-    async def _settle_model(self) -> str:
-        wanted, listed = self.launch.blueprint.model, []
-        if wanted != AUTO_MODEL:
+    async def _settle_model(self, choice: ModelChoice) -> str:
+        listed = []
+        if choice.model != AUTO_MODEL:
             with suppress(KiroError):
                 listed = [model.id for model in await live_models(self.launch.site)]
-        return settle_model(wanted, listed, self.launch.config, self.log.warn)
+        return settle_model(choice.model, listed, self.events.warn, is_the_profiles=choice.is_the_profiles)
 
-    def _give_up_resuming(self, reason: str) -> None:
-        self._starting_afresh(reason)
-        self._resume_id = None
+    async def _list_sessions(self) -> list[str] | None:
+        """From inside any sandbox, where the agent may have sessions of its own."""
+        return await list_sessions(replace(self.launch.site, sandbox=self.launch.sandbox))
 
     def _on_session(self, session_id: str) -> None:
-        self.turn.session_id = session_id
-        if self._resume_id and session_id != self._resume_id:
-            self.log.warn(f"Kiro started a new session instead of resuming {self._resume_id}.")
-        self._report_session(resumed=session_id == self._resume_id)
+        assert self.turn
+        self.session_id = self.turn.session_id = session_id
+        self.has_context = session_id == self._resume_id
+        if self._resume_id and not self.has_context:
+            self.events.warn(f"Kiro started a new session instead of resuming {self._resume_id}.")
+        self._report_session()
 
-    async def _find_session(self) -> None:
+    async def _find_session(self, turn: Turn) -> None:
         """Text names no session, so it is the one that has appeared since the run began."""
         if self._resume_id:
             self._on_session(self._resume_id)
             return
-        after = await list_sessions(self.launch.site) or []
-        new = [session_id for session_id in after if session_id not in (self._sessions_before or [])]
+        # Only a turn that ended well is sure to have been stored. Otherwise a lone new session may be a neighbour's.
+        if not turn.answered or turn.did_nothing:
+            return
+        before, after = self._sessions_before, await self._list_sessions() or []
+        new = [] if before is None else [session_id for session_id in after if session_id not in before]
         if len(new) == 1:
             self._on_session(new[0])
         else:
-            self.log.warn("This run's session cannot be told from others in the folder, so the next run starts afresh.")
+            self.events.warn("This run's session cannot be told from others in the folder, so the next starts afresh.")

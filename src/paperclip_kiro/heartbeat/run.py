@@ -1,0 +1,125 @@
+"""A heartbeat: open a session, prompt it once, log its events, and turn its report into the host's result."""
+
+import asyncio
+from collections.abc import AsyncIterator
+
+from .. import diagnostics
+from ..contract.config import AgentConfig
+from ..contract.config_reader import read_config
+from ..contract.errors import KiroError
+from ..contract.events import ContextUsed, Event, Failed, Finished, Notice
+from ..contract.loose import Json
+from ..contract.request import Controls, ExecutionContext, remote_error
+from ..contract.result import ExecutionResult
+from ..session.kiro_session import KiroSession, TurnStream
+from ..session.report import TurnReport
+from ..transcript.acpx_format import AcpxFormat
+from ..transcript.host_link import HostLink
+from ..transcript.run_log import RunLog
+from ..transcript.text_format import TextFormat
+from .outcome import to_result
+from .wake import surroundings_of
+from .wording import prompt_for
+
+logger = diagnostics.get_logger(__name__)
+
+# Paperclip waits 60 s for a stopped run, and the kill and the log take their share.
+LONGEST_GRACE_ON_STOP = 45.0
+
+
+async def run_heartbeat(run: ExecutionContext, controls: Controls) -> ExecutionResult:
+    """Returns a result for every failure. If the caller is cancelled, Kiro is stopped and billed first."""
+    heartbeat = _Heartbeat(run, controls)
+    if controls.cancel.is_set():
+        heartbeat.stop()
+    beating, listening = asyncio.create_task(heartbeat.beat()), asyncio.create_task(heartbeat.listen_for_stop())
+    try:
+        return await asyncio.shield(beating)
+    except asyncio.CancelledError:
+        heartbeat.stop()
+        await asyncio.wait([beating])
+        raise
+    finally:
+        listening.cancel()
+
+
+class _Heartbeat:
+    def __init__(self, run: ExecutionContext, controls: Controls) -> None:
+        self._run = run
+        self._controls = controls
+        # Each run has a token of its own, so it has a Kiro of its own too.
+        self._kiro = KiroSession(
+            run.config,
+            session_params=run.runtime.session_params,
+            tools=controls.tools,
+            veto=controls.veto,
+            agent=run.agent,
+            keep_alive_sec=0,
+            surroundings=surroundings_of(run, controls),
+        )
+        self._host = HostLink(self._kiro.redactor)
+        config = _own_settings(run.config)
+        as_text = TextFormat(run.run_id, config.log_line_limit)
+        self._log = RunLog(controls, AcpxFormat() if config.log_format == "acpx" else as_text, self._host)
+        self._turn: TurnStream | None = None
+        if not run.is_remote:
+            self._turn = self._kiro.stream(prompt_for(run, config, controls, self._host), merge_text=True)
+
+    async def beat(self) -> ExecutionResult:
+        async with self._kiro, asyncio.TaskGroup() as tasks:
+            ending = tasks.create_task(self._see_turn_out())
+            tasks.create_task(self._write_log(ending))
+        return to_result(ending.result(), self._kiro.redactor, was_stopped=self._controls.cancel.is_set())
+
+    async def listen_for_stop(self) -> None:
+        await self._controls.cancel.wait()
+        self.stop()
+
+    def stop(self) -> None:
+        self._kiro.cancel(within_sec=LONGEST_GRACE_ON_STOP)
+        self._log.cut_short()
+
+    async def _see_turn_out(self) -> TurnReport:
+        report = await self._turn.report() if self._turn else TurnReport(self._run.run_id, remote_error())
+        if report.failure and report.failure.code.is_deadline:
+            self._log.cut_short()
+        if report.exit is None or report.exit.tree_ended:
+            await self._host.call(self._controls.on_provider_stopped)
+        if _has_bill(report):
+            event = {"eventType": "kiro.credits", "stream": "system", "level": "info", "message": str(report.bill)}
+            await self._host.tell(self._controls.on_event, event | {"payload": report.bill.to_json()})
+        return report
+
+    async def _write_log(self, ending: asyncio.Task[TurnReport]) -> None:
+        try:
+            await self._log.write(self._events(ending))
+        except Exception:
+            with diagnostics.about_run(self._run.run_id, self._kiro.redactor):
+                logger.exception("The log could not be written, so the run is stopped.")
+            self.stop()
+
+    async def _events(self, ending: asyncio.Task[TurnReport]) -> AsyncIterator[Event | ContextUsed]:
+        if self._turn:
+            async for event in self._turn:
+                if not isinstance(event, TurnReport):
+                    yield event
+        report = await ending
+        if failure := report.failure:
+            yield Failed(failure.code.value, str(failure), failure.code.retryable)
+        else:
+            yield Finished(" ".join(report.stop_reason.split()))
+        if _has_bill(report):
+            yield Notice("credits", self._kiro.redactor.clean(str(report.bill)))
+
+
+def _has_bill(report: TurnReport) -> bool:
+    return report.prompt_sent or report.bill.balance is not None
+
+
+def _own_settings(raw: Json) -> AgentConfig:
+    """Read apart from the rest, so that a wrong setting is reported in the format that was asked for."""
+    keys = ("logformat", "loglinelimit", "prompttemplate", "bootstrapprompttemplate")
+    try:
+        return read_config({key: raw[key] for key in raw if key.replace("_", "").lower() in keys}, lambda _: None)
+    except KiroError:
+        return AgentConfig()

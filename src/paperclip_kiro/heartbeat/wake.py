@@ -1,0 +1,82 @@
+"""What Paperclip says about a run, in a session's words."""
+
+import json
+
+from ..contract.loose import list_at, object_at, text_at
+from ..contract.request import Controls, ExecutionContext
+from ..contract.surroundings import Surroundings, Workspace
+
+_FROM_WAKE = {
+    "PAPERCLIP_WAKE_REASON": "wakeReason",
+    "PAPERCLIP_APPROVAL_ID": "approvalId",
+    "PAPERCLIP_APPROVAL_STATUS": "approvalStatus",
+}
+_FROM_WORKSPACE = {
+    "PAPERCLIP_WORKSPACE_SOURCE": "source",
+    "PAPERCLIP_WORKSPACE_STRATEGY": "strategy",
+    "PAPERCLIP_WORKSPACE_ID": "workspaceId",
+    "PAPERCLIP_WORKSPACE_REPO_URL": "repoUrl",
+    "PAPERCLIP_WORKSPACE_REPO_REF": "repoRef",
+    "PAPERCLIP_WORKSPACE_BRANCH": "branchName",
+    "PAPERCLIP_WORKSPACE_WORKTREE_PATH": "worktreePath",
+}
+
+
+def surroundings_of(run: ExecutionContext, controls: Controls) -> Surroundings:
+    return Surroundings(
+        workspace=_workspace(run),
+        variables=_variables(run),
+        mcp_servers=run.runtime_mcp,
+        secrets=_stored_secrets(run),
+        sandbox=controls.sandbox,
+        keep_open=controls.keep_open,
+        host="paperclip" if run.auth_token else "",
+        project_id=run.project_id,
+        task_id=run.task_id,
+        task_name=_task_name(run),
+        session_key=":".join(["paperclip", run.agent.company_id, run.agent.id, run.runtime.task_key or run.task_id]),
+        on_spawn=controls.on_spawn,
+        on_invocation=controls.on_meta,
+        on_session=controls.on_session,
+        on_phase=controls.on_phase,
+    )
+
+
+def _task_name(run: ExecutionContext) -> str:
+    task = object_at(run.context, "paperclipIssue") or object_at(run.context, "paperclipWake", "issue")
+    return f"{text_at(task, 'identifier')} {text_at(task, 'title')}".strip()
+
+
+def _workspace(run: ExecutionContext) -> Workspace:
+    workspace = object_at(run.context, "paperclipWorkspace")
+    additional = [path for entry in list_at(workspace, "realization", "additional") if (path := text_at(entry, "path"))]
+    return Workspace(text_at(workspace, "cwd"), text_at(workspace, "source") == "agent_home", additional)
+
+
+def _variables(run: ExecutionContext) -> dict[str, str]:
+    """Those that this run leaves empty are listed too, so that the agent's env cannot supply them."""
+    wake, workspace = run.context, object_at(run.context, "paperclipWorkspace")
+    workspaces = [hint for hint in list_at(wake, "paperclipWorkspaces") if isinstance(hint, dict)]
+    agent_home = text_at(workspace, "agentHome")
+    return {
+        "PAPERCLIP_API_KEY": run.auth_token or "",
+        "PAPERCLIP_RUN_ID": run.run_id,
+        "PAPERCLIP_AGENT_ID": run.agent.id,
+        "PAPERCLIP_COMPANY_ID": run.agent.company_id,
+        "PAPERCLIP_TASK_ID": run.task_id,
+        "PAPERCLIP_WAKE_COMMENT_ID": text_at(wake, "wakeCommentId") or text_at(wake, "commentId"),
+        "PAPERCLIP_LINKED_ISSUE_IDS": ",".join(map(str, list_at(wake, "issueIds"))),
+        "PAPERCLIP_WAKE_PAYLOAD_JSON": "",
+        "PAPERCLIP_ISSUE_WORK_MODE": "",
+        "PAPERCLIP_WORKSPACES_JSON": json.dumps(workspaces, separators=(",", ":"), default=str) if workspaces else "",
+        **{name: text_at(wake, key) for name, key in _FROM_WAKE.items()},
+        **{name: text_at(workspace, key) for name, key in _FROM_WORKSPACE.items()},
+        **run.run_env,
+        **({"AGENT_HOME": agent_home} if agent_home else {}),
+    }
+
+
+def _stored_secrets(run: ExecutionContext) -> list[str]:
+    """Paperclip names the variables that it filled from its secret store, whatever they are called."""
+    names = (text_at(entry, "envKey") for entry in list_at(run.context, "paperclipSecrets", "manifest"))
+    return [text_at(run.config, "env", name, "value") or text_at(run.config, "env", name) for name in names]

@@ -1,0 +1,61 @@
+"""What the agent said in a turn. Its tool calls part that into messages, and the last message is its answer."""
+
+from ..transcript.redaction import Redactor, StreamRedactor
+
+LONGEST_REPLY_CHARS = 1024 * 1024
+# After this text Kiro may neither close its tool calls nor answer the prompt.
+TOOLS_INTERRUPTED = "Tool uses were interrupted, waiting for the next user prompt"
+_STOCK_APOLOGIES = (TOOLS_INTERRUPTED, "I hit an issue while processing your request. Please retry.")
+_LEAD_IN_CHARS = 16 * 1024
+
+
+class Reply:
+    def __init__(self) -> None:
+        self.has_text = False
+        self._earlier = ""
+        self._lead_in = ""
+        """The end of the message before the answer, where a secret may have begun."""
+        self._message: list[str] = []
+        self._message_chars = 0
+        self._last_piece = ""
+        self._is_between_messages = False
+
+    def add(self, text: str) -> None:
+        if self._is_between_messages:
+            if text.isspace():
+                return
+            self._start_message()
+        if not text.isspace():
+            self.has_text, self._last_piece = True, text
+        if self._message_chars < LONGEST_REPLY_CHARS:
+            self._message.append(text[: LONGEST_REPLY_CHARS - self._message_chars])
+        self._message_chars += len(text)
+
+    def end_message(self) -> None:
+        """It stays the answer until the agent says more."""
+        self._is_between_messages = True
+
+    @property
+    def stock_apology(self) -> str | None:
+        """Kiro ends some failed turns with words of its own, and calls that a normal end."""
+        if self._is_between_messages:
+            return None
+        endings = (self._last_piece.strip(), "".join(self._message).rstrip().rpartition("\n")[2].strip())
+        return next((text for text in _STOCK_APOLOGIES if text in endings), None)
+
+    def answer(self, redactor: Redactor) -> str:
+        stream = StreamRedactor(redactor)
+        stream.feed(self._lead_in)
+        stream.pause()
+        text = (stream.feed("".join(self._message)) + stream.finish()).strip()
+        left_out = self._message_chars - LONGEST_REPLY_CHARS
+        return f"{text}\n[... about {left_out:,} characters left out ...]" if left_out > 0 else text
+
+    def whole(self, redactor: Redactor) -> str:
+        return redactor.clean(self._earlier + "".join(self._message))
+
+    def _start_message(self) -> None:
+        message = "".join(self._message)
+        self._earlier += message[: max(LONGEST_REPLY_CHARS - len(self._earlier), 0)]
+        self._lead_in = (self._lead_in + message)[-_LEAD_IN_CHARS:]
+        self._message, self._message_chars, self._is_between_messages = [], 0, False

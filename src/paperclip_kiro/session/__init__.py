@@ -1,0 +1,1 @@
+"""A session with Kiro: the one core that every host runs on."""

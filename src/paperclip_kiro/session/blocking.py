@@ -1,0 +1,81 @@
+"""`KiroSession` for scripts and notebooks: the same session, on an event loop in a thread of its own."""
+
+import asyncio
+import threading
+from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from typing import Any, Self, TypeVar
+
+from ..contract.loose import Json
+from ..contract.request import Image, Prompt
+from .kiro_session import CLOSED, KiroSession, SessionUsageError, TurnStream
+from .report import TurnEvent, TurnReport
+
+T = TypeVar("T")
+
+
+class BlockingKiroSession:
+    """Takes the arguments of `KiroSession`. `cancel` and `steer` may be called from any thread."""
+
+    def __init__(self, config: Mapping[str, Any] | None = None, **options: Any) -> None:
+        self._session = KiroSession(config, **options)
+        self._loop = asyncio.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, name="paperclip-kiro", daemon=True)
+        self._thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def session_params(self) -> Json | None:
+        return self._session.session_params
+
+    @property
+    def context_percent(self) -> float | None:
+        return self._session.context_percent
+
+    def stream(self, prompt: str | Prompt, *, images: Sequence[Image] = ()) -> Iterator[TurnEvent]:
+        async def start() -> TurnStream:
+            return self._session.stream(prompt, images=images)
+
+        async def next_event() -> TurnEvent | None:
+            return await anext(turn, None)
+
+        turn = self._wait_for(start())
+        try:
+            while event := self._wait_for(next_event()):
+                yield event
+        finally:
+            if not self._loop.is_closed():
+                self._wait_for(turn.aclose())
+
+    def prompt(self, prompt: str | Prompt, *, images: Sequence[Image] = ()) -> TurnReport:
+        return self._wait_for(self._session.prompt(prompt, images=images))
+
+    def cancel(self) -> None:
+        self._loop.call_soon_threadsafe(self._session.cancel)
+
+    def steer(self, text: str) -> bool:
+        return self._wait_for(self._session.steer(text))
+
+    def set_model(self, model: str, effort: str | None = None) -> None:
+        self._session.set_model(model, effort)
+
+    def close(self) -> None:
+        if not self._loop.is_closed():
+            self._wait_for(self._session.close())
+            self._loop.call_soon_threadsafe(self._loop.stop)
+            self._thread.join()
+            self._loop.close()
+
+    def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
+        if self._loop.is_closed():
+            work.close()
+            raise SessionUsageError(CLOSED)
+        outcome = asyncio.run_coroutine_threadsafe(work, self._loop)
+        try:
+            return outcome.result()
+        finally:
+            outcome.cancel()  # After Ctrl+C, this cancels the turn.

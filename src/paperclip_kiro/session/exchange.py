@@ -1,0 +1,166 @@
+"""The part of a turn that can be stopped: get a Kiro ready, check the limits, send the prompt, await the answer."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from .. import diagnostics
+from ..contract.config import AUTO_MODEL, AgentConfig
+from ..contract.errors import ErrorCode, KiroError, config_error
+from ..contract.loose import Json
+from ..contract.model import ADAPTER_TYPE
+from ..contract.request import Prompt
+from ..credits.accountant import Accountant, ReadBalance
+from ..credits.balance import Balance
+from ..kiro.lane import LOCK_RETRY_SECONDS, CannotResumeError, Lane, ModelChoice, SessionBusyError
+from ..kiro.turn import Phase, Turn
+from ..kiro.verdict import judge
+from ..launch.prompt import Wording, for_fresh_session, for_resumed_session
+from ..transcript.event_stream import EventStream
+from .deadlines import Deadlines
+from .shared import SharedByTurns
+
+
+class _DiedWhileIdleError(Exception):
+    pass
+
+
+class Exchange:
+    def __init__(
+        self,
+        shared: SharedByTurns,
+        config: AgentConfig,
+        prompt: Prompt,
+        turn: Turn,
+        events: EventStream,
+        accountant: Accountant,
+    ) -> None:
+        self._shared = shared
+        self._config = config
+        self._prompt = prompt
+        self._turn = turn
+        self._events = events
+        self._accountant = accountant
+        self._is_journalled = False
+        self.lane: Lane | None = None
+        self.choice = ModelChoice(config.model, config.effort)
+        self.deadlines = Deadlines(config, turn, lambda: self.lane is not None and self.lane.is_waiting_for_host)
+
+    async def carry_out(self, on_prompt: Callable[[], None]) -> None:
+        if not self._prompt.text.strip() and not self._prompt.images:
+            raise config_error("The prompt is empty", "Say what the agent is to do.")
+        lane = await self._kiro_of_last_turn() or await self._new_kiro()
+        try:
+            await self._send(lane, on_prompt)
+        except CannotResumeError as refusal:
+            self.deadlines.start_up_again()
+            await self._open_afresh(lane, refusal)
+            await self._send(lane, on_prompt)
+        judge(self._turn, self._events.warn)
+
+    async def _kiro_of_last_turn(self) -> Lane | None:
+        slot, memory = self._shared.slot, self._shared.memory
+        self.lane = lane = await slot.claim(self._events)
+        if lane is None:
+            return None
+        lane.has_context = memory.saved is not None and memory.saved.session_id == lane.session_id
+        if lane.has_context and not memory.obstacle(lane.launch, self._prompt):
+            try:
+                await lane.choose(self._choose_model(lane))
+                await self._admit(lane, lambda: _balance_of_idle_kiro(lane))
+                return lane
+            except _DiedWhileIdleError:
+                self.deadlines.start_up_again()
+            except KiroError as error:
+                if error.code is not ErrorCode.CRASHED:
+                    raise
+        await slot.stop()
+        return None
+
+    async def _new_kiro(self) -> Lane:
+        memory = self._shared.memory
+        self.lane = lane = await self._shared.slot.fill(self._config, self._prompt.run_id, self._events)
+        choice, saved = self._choose_model(lane), memory.saved
+        if obstacle := memory.obstacle(lane.launch, self._prompt):
+            self._give_up_session(obstacle)
+            saved = None
+        elif saved is None and self._prompt.must_resume:
+            self._give_up_session("there is none to resume.")
+        try:
+            await lane.open(saved, choice)
+        except CannotResumeError as refusal:
+            await self._open_afresh(lane, refusal)
+        await self._admit(lane, lane.balance)
+        return lane
+
+    async def _open_afresh(self, lane: Lane, refusal: CannotResumeError) -> None:
+        saved = self._shared.memory.saved
+        self._give_up_session(f"{saved.session_id if saved else 'it'} cannot be resumed. {refusal}")
+        await lane.open(None, self.choice)
+
+    def _give_up_session(self, reason: str) -> None:
+        if self._prompt.must_resume:
+            remedy = "Send the message to a fresh session, with all that it needs to know."
+            raise KiroError(ErrorCode.SESSION_LOST, f"The session's earlier turns are lost: {reason}", remedy)
+        self._events.note(f"Starting a fresh session: {reason}")
+
+    def _choose_model(self, lane: Lane) -> ModelChoice:
+        config, change = self._config, self._shared.model_change
+        is_the_profiles = config.model == AUTO_MODEL
+        self.choice = change or ModelChoice(lane.launch.blueprint.model, config.effort, is_the_profiles)
+        return self.choice
+
+    async def _admit(self, lane: Lane, read_balance: ReadBalance) -> None:
+        if self._prompt.images:
+            lane.check_images()
+        self._turn.phase, self._turn.model = Phase.READY, lane.model
+        await self._accountant.check_limits(lane.launch.site.account, read_balance)
+
+    async def _send(self, lane: Lane, on_prompt: Callable[[], None]) -> None:
+        shared, prompt, turn, around = self._shared, self._prompt, self._turn, self._shared.options.surroundings
+        turn.phase = Phase.READY
+        if prompt.must_resume and not lane.has_context:
+            self._give_up_session("Kiro does not say whether it has them.")
+        wording = await self._word(lane)
+        if around.on_session and lane.session_id:
+            await shared.host.tell(around.on_session, shared.memory.params_now(lane, turn, prompt, self.choice))
+        if around.on_invocation:
+            await shared.host.tell(around.on_invocation, _invocation(lane, wording.text(self._events.redactor.clean)))
+        if not self._is_journalled:
+            self._is_journalled = True
+            await self._accountant.begin(self._events.redactor.clean(lane.model))
+        diagnostics.debug("prompting", session=lane.session_id, resumed=lane.has_context, model=lane.model)
+        on_prompt()
+        for pause in LOCK_RETRY_SECONDS:
+            with suppress(SessionBusyError):
+                await lane.prompt(turn, wording.text(), prompt.images)
+                return
+            await asyncio.sleep(pause)
+        await lane.prompt(turn, wording.text(), prompt.images)
+
+    async def _word(self, lane: Lane) -> Wording:
+        # The path may be a copy that is made for each launch.
+        path_note = "" if lane.turn and lane.has_context else lane.launch.inputs.instructions.path_note
+        if lane.has_context and (saved := self._shared.memory.saved):
+            return for_resumed_session(self._prompt, saved, path_note)
+        return await for_fresh_session(self._prompt, path_note)
+
+
+async def _balance_of_idle_kiro(lane: Lane) -> Balance | None:
+    """The question also shows up a Kiro that has only just died."""
+    balance = await lane.balance()
+    if not lane.can_take_another_turn:
+        raise _DiedWhileIdleError
+    return balance
+
+
+def _invocation(lane: Lane, prompt: str) -> Json:
+    command = lane.command
+    return {
+        "adapterType": ADAPTER_TYPE,
+        "command": command.argv[0],
+        "commandArgs": list(command.argv[1:]),
+        "commandNotes": [f"Profile: {lane.launch.profile_path}"],
+        "cwd": str(command.cwd),
+        "prompt": prompt,
+    }

@@ -1,0 +1,184 @@
+"""A conversation with Kiro, over many turns and, where need be, many processes."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, Self
+
+from ..contract.config_reader import read_config
+from ..contract.errors import KiroError, config_error
+from ..contract.loose import Json
+from ..contract.request import Agent, AgentContext, Image, Prompt, Tools, Veto
+from ..contract.surroundings import Surroundings
+from ..kiro.lane import AskPermission, ModelChoice
+from ..launch.plan import SessionOptions
+from ..launch.secrets import redactor_for
+from ..transcript.event_stream import EventStream
+from ..transcript.host_link import HostLink
+from ..transcript.redaction import secrets_in
+from .memory import Memory
+from .process_slot import ProcessSlot, examine
+from .report import TurnEvent, TurnReport
+from .shared import SharedByTurns
+from .turn_run import TurnRun
+
+CLOSED = "This session is closed. Make another from its session_params."
+
+
+class SessionUsageError(RuntimeError):
+    """A prompt for a session that is in the middle of a turn, or closed."""
+
+
+class TurnStream:
+    """A turn's events, and last its `TurnReport`. To leave it early is to cancel the turn."""
+
+    def __init__(self, turn: TurnRun) -> None:
+        self._turn = turn
+        self._is_over = False
+
+    def __aiter__(self) -> Self:
+        return self
+
+    async def __anext__(self) -> TurnEvent:
+        if self._is_over:
+            raise StopAsyncIteration
+        try:
+            event = await anext(self._turn.events, None) or await self.report()
+        except asyncio.CancelledError:
+            self._turn.cancel()
+            raise
+        self._is_over = isinstance(event, TurnReport)
+        return event
+
+    async def report(self) -> TurnReport:
+        """Waits for the turn's end, which a reader who is behind on its events may hold up."""
+        return await asyncio.shield(self._turn.report)
+
+    async def aclose(self) -> None:
+        self._is_over = True
+        self._turn.cancel()
+        await self.report()
+
+    def __del__(self) -> None:
+        # A `break` calls nothing else, and the next prompt may follow at once.
+        if not self._turn.report.done() and not self._turn.report.get_loop().is_closed():
+            self._turn.cancel()
+
+
+class KiroSession:
+    """Takes an agent's settings. Kiro is started by the first turn, and kept for the next.
+
+    `session_params` resume an earlier session. `on_permission` is asked what `permissionMode` leaves open, and
+    makes that `approve-reads` unless it is set. An idle Kiro is stopped after `keep_alive_sec`: with 0 at the end of
+    each turn, and with None never.
+    """
+
+    def __init__(
+        self,
+        config: Mapping[str, Any] | None = None,
+        *,
+        session_params: Json | None = None,
+        system_prompt: str = "",
+        tools: Tools = (),
+        veto: Veto | None = None,
+        on_permission: AskPermission | None = None,
+        agent: Agent | None = None,
+        keep_alive_sec: float | None = 600,
+        surroundings: Surroundings | None = None,
+    ) -> None:
+        settings, agent, around = dict(config or {}), agent or Agent(), surroundings or Surroundings()
+        if on_permission and not (settings.get("permissionMode") or settings.get("permission_mode")):
+            settings["permissionMode"] = "approve-reads"
+        options = SessionOptions(settings, agent, system_prompt, tools, veto, around)
+        self.redactor = redactor_for(AgentContext(config=settings))
+        """Masks the secrets that this session knows of, for a host that writes texts of its own."""
+        tokens = [server.token for server in around.mcp_servers]
+        self.redactor.add([*around.secrets, *tokens, *secrets_in(around.variables)])
+        host = HostLink(self.redactor)
+        slot = ProcessSlot(options, host, on_permission, keep_alive_sec)
+        memory = Memory(session_params, around.session_key or agent.id)
+        self._shared = SharedByTurns(options, self.redactor, host, slot, memory)
+        self._turn: TurnRun | None = None
+        self._is_closed = False
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    @property
+    def session_params(self) -> Json | None:
+        """What resumes this session. None before its first prompt, and once it had to be cleared."""
+        return self._shared.memory.params
+
+    @property
+    def context_percent(self) -> float | None:
+        """How full the model's context was at the end of the last turn, if Kiro has said."""
+        return self._shared.context_percent
+
+    @property
+    def is_running(self) -> bool:
+        """Whether there is a Kiro process, at work or idle."""
+        return self._shared.slot.lane is not None
+
+    def stream(self, prompt: str | Prompt, *, images: Sequence[Image] = (), merge_text: bool = False) -> TurnStream:
+        """Starts a turn. With `merge_text`, pieces of text that are waiting to be read come as one."""
+        if self._is_closed:
+            raise SessionUsageError(CLOSED)
+        if self._turn and self._turn.is_under_way:
+            raise SessionUsageError("A turn is under way. Wait for its report, or call steer() or cancel().")
+        message = Prompt(prompt) if isinstance(prompt, str) else prompt
+        message = replace(message, images=[*message.images, *images])
+        events = EventStream(self.redactor, merge_text=merge_text)
+        self._turn = TurnRun(self._shared, message, events, self._turn)
+        return TurnStream(self._turn)
+
+    async def prompt(self, prompt: str | Prompt, *, images: Sequence[Image] = ()) -> TurnReport:
+        """One turn. A failure is a report with an error code, not an exception."""
+        turn = self.stream(prompt, images=images, merge_text=True)
+        async for _ in turn:
+            pass
+        return await turn.report()
+
+    def cancel(self, *, within_sec: float = float("inf")) -> asyncio.Future[Any]:
+        """Ends the turn, and keeps Kiro if it obeys in time. The result may be awaited, for the turn's end."""
+        if self._turn is None:
+            return asyncio.ensure_future(asyncio.sleep(0))
+        self._turn.cancel(within_sec)
+        return asyncio.shield(self._turn.report)
+
+    async def steer(self, text: str) -> bool:
+        """Adds a message to the turn that is under way. False if there is none, or if this Kiro cannot."""
+        return self._turn is not None and await self._turn.steer(text)
+
+    def set_model(self, model: str, effort: str | None = None) -> None:
+        """For the turns to come. Without an effort, the model has its own. Raises `KiroError` for a malformed value."""
+        problems: list[str] = []
+        chosen = read_config({"model": model, "effort": effort}, problems.append)
+        if problems:
+            raise config_error(problems[0].partition(". ")[0], "Choose one of those.")
+        self._shared.model_change = ModelChoice(chosen.model, chosen.effort)
+
+    async def warm_up(self) -> None:
+        """Asks Kiro what it offers, so that the first turn need not. Whatever is wrong, that turn reports."""
+        options = self._shared.options
+        with suppress(KiroError):
+            await examine(options, read_config(options.settings, lambda _: None), lambda _: None)
+
+    async def stop_process(self) -> None:
+        """Cancels any turn and stops Kiro. The next turn starts it again, and resumes."""
+        await self.cancel()
+        await self._shared.slot.stop()
+        await asyncio.gather(*self._shared.late_credits)
+
+    async def close(self) -> None:
+        """Leaves nothing running and every credit recorded, even if the caller is cancelled meanwhile."""
+        self._is_closed = True
+        closing = asyncio.create_task(self.stop_process())
+        try:
+            await asyncio.shield(closing)
+        except asyncio.CancelledError:
+            await asyncio.wait([closing])
+            raise

@@ -1,0 +1,69 @@
+"""What is kept of a session while no Kiro has it open, and whether a turn can go on from there."""
+
+from dataclasses import replace
+
+from ..contract.config import AUTO_MODEL
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.loose import Json
+from ..contract.request import Prompt
+from ..contract.session import SavedSession
+from ..kiro.lane import Lane, ModelChoice
+from ..kiro.turn import Turn
+from ..launch.history import mark_history, unseen_messages
+from ..launch.plan import Launch
+
+# Kiro has many texts for a history that it cannot send. One that we do not know shows itself by coming back.
+_MOST_UNEXPLAINED_FAILURES = 2
+
+
+class Memory:
+    def __init__(self, params: Json | None, key: str) -> None:
+        self.params = params
+        self.saved = SavedSession.from_params(params)
+        self._key = key
+
+    def obstacle(self, launch: Launch, prompt: Prompt) -> str | None:
+        """Why the saved session will not do for this prompt."""
+        saved = self.saved
+        if saved is None:
+            return None
+        # The TypeScript adapter's CLI lane stored no fingerprint.
+        is_legacy = not saved.fingerprint and saved.lane == launch.route.lane == "cli"
+        if not (saved.cwd in ("", str(launch.site.cwd)) if is_legacy else launch.blueprint.accepts(saved.fingerprint)):
+            return "the agent's configuration has changed since the last one."
+        if unseen_messages(prompt.history, saved.history) is None:
+            return "the conversation's history has been rewritten."
+        return None
+
+    def params_now(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice) -> Json:
+        """What would resume the session, were we to die at this point of the turn."""
+        return self._snapshot(lane, turn, prompt, choice).to_params(self._key)
+
+    def remember(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice, failure: KiroError | None) -> None:
+        is_unexplained = failure is not None and failure.code is ErrorCode.UNCLASSIFIED
+        failures = self.saved.unexplained_failures + 1 if is_unexplained and self.saved and lane.has_context else 0
+        self.saved = replace(self._snapshot(lane, turn, prompt, choice), unexplained_failures=failures)
+        self.params = self.saved.to_params(self._key)
+
+    @property
+    def keeps_failing(self) -> bool:
+        return self.saved is not None and self.saved.unexplained_failures >= _MOST_UNEXPLAINED_FAILURES
+
+    def clear(self) -> None:
+        self.params = self.saved = None
+
+    def _snapshot(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice) -> SavedSession:
+        launch, redactor, history = lane.launch, lane.events.redactor, None
+        if prompt.history is not None:
+            history = mark_history(prompt.history, prompt.text, turn.reply.answer(redactor), turn.reply.whole(redactor))
+        return SavedSession(
+            session_id=lane.session_id,
+            lane=launch.route.lane,
+            cwd=str(launch.site.cwd),
+            fingerprint=launch.blueprint.fingerprint,
+            # v3 keeps a prompt that it did not finish, and would carry it out in the next turn.
+            interrupted=lane.engine == "v3" and (not turn.answered or turn.stop_reason == "cancelled"),
+            history=history,
+            model="" if choice.model == AUTO_MODEL else choice.model,
+            effort=choice.effort or "",
+        )

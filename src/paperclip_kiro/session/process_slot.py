@@ -1,0 +1,95 @@
+"""The one Kiro that a session has at a time: started when a turn needs it, and stopped when it has been idle."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+
+from .. import diagnostics
+from ..contract.config import AgentConfig
+from ..contract.events import Warn
+from ..kiro.acp.lane import AcpLane
+from ..kiro.chat.lane import ChatLane
+from ..kiro.lane import AskPermission, Lane
+from ..kiro.route import choose_route
+from ..launch.plan import Findings, SessionOptions, prepare_launch, sweep_old_profiles
+from ..launch.site import find_site
+from ..process.tree import Exit
+from ..profiles.source import read_source
+from ..transcript.event_stream import EventStream
+from ..transcript.host_link import HostLink
+
+
+async def examine(options: SessionOptions, config: AgentConfig, warn: Warn) -> Findings:
+    site = find_site(config, options.surroundings.workspace, warn)
+    source = read_source(config, site.cwd, site.kiro_home)
+    return Findings(config, site, source, await choose_route(config, site, prefers_v3=bool(source.v3_only_fields)))
+
+
+class ProcessSlot:
+    def __init__(
+        self, options: SessionOptions, host: HostLink, ask: AskPermission | None, keep_alive_sec: float | None
+    ) -> None:
+        self._options = options
+        self._host = host
+        self._ask = ask
+        self._keep_alive_sec = keep_alive_sec
+        self._resources = AsyncExitStack()
+        self._idling: asyncio.Task[None] | None = None
+        self._stopping: asyncio.Task[Exit] | None = None
+        self.lane: Lane | None = None
+
+    @property
+    def can_stay(self) -> bool:
+        return self._keep_alive_sec != 0 and self.lane is not None and self.lane.can_take_another_turn
+
+    async def claim(self, events: EventStream) -> Lane | None:
+        """The Kiro of the last turn, if it is still fit for another."""
+        if self._idling:
+            self._idling.cancel()
+        if self._stopping or (self.lane and not self.lane.can_take_another_turn):
+            await self.stop()
+        if self.lane:
+            self.lane.events = events
+        return self.lane
+
+    async def fill(self, config: AgentConfig, run_id: str, events: EventStream) -> Lane:
+        """Reads the agent's files anew, as each heartbeat does."""
+        options, found = self._options, await examine(self._options, config, events.warn)
+        preparing = prepare_launch(options, found, run_id, events.redactor, events.warn)
+        launch = await self._resources.enter_async_context(preparing)
+        self.lane = (AcpLane if launch.route.lane == "acp" else ChatLane)(launch, self._host, events, self._ask)
+        sweep_old_profiles(launch)
+        diagnostics.debug("launch prepared", lane=launch.route.lane, engine=launch.route.engine, cwd=launch.site.cwd)
+        return self.lane
+
+    def leave_idle(self) -> None:
+        self._idling = asyncio.create_task(self._stop_when_idle())
+
+    async def stop(self, grace_seconds: float | None = None) -> Exit:
+        """It goes on if the caller is cancelled, and a second call can only shorten the grace."""
+        if self._idling and self._idling is not asyncio.current_task():
+            self._idling.cancel()
+        is_hurried = self._stopping is not None and grace_seconds is not None
+        self._stopping = stopping = self._stopping or asyncio.create_task(self._stop(grace_seconds))
+        if is_hurried and self.lane:
+            await self.lane.close(grace_seconds or 0)
+        return await asyncio.shield(stopping)
+
+    async def _stop(self, grace_seconds: float | None) -> Exit:
+        try:
+            async with self._resources:
+                if self.lane is None:
+                    return Exit()
+                ending = await self.lane.close(
+                    self.lane.launch.config.grace_sec if grace_seconds is None else grace_seconds
+                )
+                diagnostics.debug("kiro stopped", status=ending.status, forced=ending.forced)
+                return ending
+        finally:
+            self.lane = self._stopping = None
+
+    async def _stop_when_idle(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(self._keep_alive_sec):
+                if self.lane:
+                    await self.lane.wait_until_gone()
+        await self.stop()

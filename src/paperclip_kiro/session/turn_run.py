@@ -1,0 +1,236 @@
+"""One turn from its start to its report. Its exchange with Kiro can be stopped; what follows always runs."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from .. import diagnostics
+from ..contract.config import AgentConfig
+from ..contract.config_reader import check_extra_args, read_config
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.request import Prompt
+from ..credits.accountant import Accountant, Bill, Spender, Spending
+from ..kiro.faults import internal_error
+from ..kiro.turn import Turn
+from ..launch.prompt import as_message
+from ..process.tree import Exit, first_of
+from ..transcript.event_stream import EventStream
+from ..transcript.redaction import Redactor
+from .exchange import Exchange
+from .report import TurnReport
+from .shared import SharedByTurns
+
+T = TypeVar("T")
+_LONGEST_ERROR_PART = 2000
+
+
+class TurnRun:
+    def __init__(self, shared: SharedByTurns, prompt: Prompt, events: EventStream, previous: "TurnRun | None") -> None:
+        loop = asyncio.get_running_loop()
+        self._shared = shared
+        self._prompt = prompt
+        self._abort: asyncio.Future[KiroError] = loop.create_future()
+        self._prompted: asyncio.Future[None] = loop.create_future()
+        self._cancelled: asyncio.Future[None] = loop.create_future()
+        self._must_end_by = float("inf")
+        self._is_settled = False
+        self.events = events
+
+        config = self._read_config()
+        self._grace = config.grace_sec
+        self._turn = Turn(events.emit, config.max_tool_calls, self._on_metering, self._fail)
+        self._accountant = Accountant(_spender(shared, prompt), config, events.warn)
+        self._exchange = Exchange(shared, config, prompt, self._turn, events, self._accountant)
+        self.report: asyncio.Task[TurnReport] = asyncio.create_task(self._run(previous.report if previous else None))
+
+    @property
+    def is_under_way(self) -> bool:
+        return not self.report.done() and not self._cancelled.done()
+
+    def cancel(self, longest_grace: float = float("inf")) -> None:
+        self._must_end_by = min(self._must_end_by, time.monotonic() + longest_grace)
+        self._fail(KiroError(ErrorCode.CANCELLED, "The run was stopped", "Wake the agent to go on."))
+        self.events.cut_short()
+        _set(self._cancelled)
+
+    async def steer(self, text: str) -> bool:
+        await first_of(self._prompted, self.report)
+        lane = self._exchange.lane
+        return lane is not None and self.is_under_way and await lane.steer(as_message(text))
+
+    def _read_config(self) -> AgentConfig:
+        try:
+            config = read_config(self._shared.options.settings, self.events.warn)
+            check_extra_args(config)
+        except KiroError as failure:
+            self._fail(failure)
+            return AgentConfig()
+        return config
+
+    def _fail(self, failure: KiroError) -> None:
+        if not self._abort.done():
+            self._abort.set_result(failure)
+
+    async def _run(self, previous: asyncio.Task[TurnReport] | None) -> TurnReport:
+        if previous and not previous.done():
+            await asyncio.wait([previous])
+        with self._shared.about_turn(self._prompt.run_id):
+            return await self._go_through_phases()
+
+    async def _go_through_phases(self) -> TurnReport:
+        try:
+            failure = await self._try_the_exchange()
+            try:
+                ending = await self._end_turn(failure)
+            except Exception as fault:
+                failure, ending = internal_error(fault), await self._shared.slot.stop(0)
+            self._turn.close_open_calls()
+            failure = failure and await self._accountant.explain(failure)
+            self._is_settled = True
+            bill = await self._accountant.settle(self._spending(), failure)
+            diagnostics.debug("turn ended", error=failure and failure.code, credits=bill.metered)
+            return self._report(failure, bill, ending)
+        finally:
+            self.events.close()
+
+    async def _try_the_exchange(self) -> KiroError | None:
+        if self._abort.done():
+            return self._abort.result()
+        exchange = self._exchange
+        working = asyncio.create_task(exchange.carry_out(lambda: _set(self._prompted)))
+        try:
+            while not working.done() and not self._abort.done():
+                await first_of(working, self._abort, seconds=exchange.deadlines.time_left())
+            # A stop that comes after Kiro's answer changes nothing, but a limit that it had passed by then does.
+            if self._abort.done() and not (working.done() and self._abort.result().code is ErrorCode.CANCELLED):
+                return self._abort.result()
+            working.result()
+        except KiroError as failure:
+            if failure.code is ErrorCode.STARTUP_TIMEOUT and exchange.lane:
+                return exchange.lane.explain_stall() or failure
+            return failure
+        except Exception as fault:
+            return internal_error(fault)
+        finally:
+            working.cancel()
+            await asyncio.gather(working, return_exceptions=True)
+        return None
+
+    async def _end_turn(self, failure: KiroError | None) -> Exit | None:
+        """Returns None if Kiro stays for the next turn."""
+        slot, lane, turn = self._shared.slot, self._exchange.lane, self._turn
+        if failure and failure.code.is_deadline:
+            self.events.cut_short()
+        if lane is None or lane is not slot.lane:
+            return None if slot.can_stay else await slot.stop()
+        if turn.prompt_sent and not turn.answered:
+            await self._stopping_step("cancel_turn", lambda grace: lane.interrupt(grace / 2))
+        else:
+            await lane.interrupt(0)
+        lane.launch.lent.cancel_calls()
+        await self._accountant.read_closing_balance(lane.balance, turn.prompt_sent)
+        if slot.can_stay and (turn.prompt_sent or lane.has_context):
+            slot.leave_idle()
+            return None
+        ending = await self._stopping_step("stop_transport", slot.stop)
+        if not ending.tree_ended:
+            self.events.warn("It could not be confirmed that every process of this run has ended.")
+        return ending
+
+    async def _stopping_step(self, name: str, step: Callable[[float], Coroutine[Any, Any, T]]) -> T:
+        """Gives the step what is left of the grace, and less if a host that cannot wait so long cancels meanwhile."""
+        host, on_phase = self._shared.host, self._shared.options.surroundings.on_phase
+        await host.call(on_phase, name, True)
+        began = time.monotonic()
+        grace = min(self._grace, self._must_end_by - began)
+        stepping = asyncio.create_task(step(grace))
+        if not self._cancelled.done():
+            await first_of(stepping, self._cancelled)
+            if not stepping.done() and self._must_end_by < began + grace:
+                stepping.cancel()
+                stepping = asyncio.create_task(step(self._must_end_by - time.monotonic()))
+        outcome = await stepping
+        self._grace -= time.monotonic() - began
+        await host.call(on_phase, name, False)
+        return outcome
+
+    def _on_metering(self) -> None:
+        if not self._is_settled:
+            self._accountant.note(self._spending())
+            return
+        recording = asyncio.create_task(self._record_late_credits())
+        self._shared.late_credits.add(recording)
+        recording.add_done_callback(self._shared.late_credits.discard)
+
+    async def _record_late_credits(self) -> None:
+        await asyncio.wait([self.report])
+        await self._accountant.add_late(self._spending())
+
+    def _spending(self) -> Spending:
+        turn = self._turn
+        model = self.events.redactor.clean(turn.model or self._exchange.choice.model)
+        return Spending(model, turn.prompt_sent, turn.metered, turn.is_partly_metered)
+
+    def _update_memory(self, failure: KiroError | None) -> TurnReport:
+        """A session that got no prompt is not worth saving, and the one before it is kept."""
+        memory, lane, report = self._shared.memory, self._exchange.lane, TurnReport(self._prompt.run_id, failure)
+        if lane and self._turn.prompt_sent and self._turn.session_id:
+            memory.remember(lane, self._turn, self._prompt, self._exchange.choice, failure)
+            report = replace(report, session_id=lane.session_id, session_params=memory.params)
+        if failure and memory.keeps_failing:
+            remedy = "That is twice in a row, so the session is cleared, and the next run starts a fresh one."
+            failure = KiroError(failure.code, failure.cause, remedy)
+        elif not (failure and failure.code.spoils_session):
+            return report
+        memory.clear()
+        return TurnReport(report.run_id, failure, session_cleared=True)
+
+    def _report(self, failure: KiroError | None, bill: Bill, ending: Exit | None) -> TurnReport:
+        shared, turn, lane, redactor = self._shared, self._turn, self._exchange.lane, self.events.redactor
+        if turn.context_percent is not None:
+            shared.context_percent = turn.context_percent
+        report = self._update_memory(failure)
+        return replace(
+            report,
+            failure=report.failure and _fit_to_show(report.failure, redactor),
+            text=turn.reply.answer(redactor),
+            bill=bill,
+            model=redactor.clean(turn.model),
+            lane=lane.launch.route.lane if lane else None,
+            engine=lane.engine if lane else None,
+            prompt_sent=turn.prompt_sent,
+            resumed=lane is not None and lane.has_context,
+            stop_reason=redactor.excerpt(turn.stop_reason, 100),
+            tool_calls=turn.tool_calls,
+            denials=turn.denials,
+            tokens=turn.tokens,
+            context_percent=shared.context_percent,
+            exit=ending,
+        )
+
+
+def _spender(shared: SharedByTurns, prompt: Prompt) -> Spender:
+    agent, around, clean = shared.options.agent, shared.options.surroundings, shared.redactor.clean
+    return Spender(
+        run_id=prompt.run_id,
+        agent_id=agent.id,
+        agent_name=clean(agent.name),
+        company_id=agent.company_id,
+        project_id=around.project_id,
+        project_name=clean(around.project_name),
+        task_id=around.task_id,
+        task_name=clean(around.task_name),
+        host=around.host,
+    )
+
+
+def _fit_to_show(failure: KiroError, redactor: Redactor) -> KiroError:
+    cause, remedy = (redactor.excerpt(text, _LONGEST_ERROR_PART) for text in (failure.cause, failure.remedy))
+    return KiroError(failure.code, cause, remedy, retry_not_before=failure.retry_not_before)
+
+
+def _set(signal: asyncio.Future[None]) -> None:
+    if not signal.done():
+        signal.set_result(None)

@@ -1,0 +1,145 @@
+"""One turn's events on their way to whoever reads them: in order, bounded, and redacted once."""
+
+import asyncio
+from collections import defaultdict, deque
+from typing import cast
+
+from ..contract.events import Channel, ContextUsed, Notice, Progress, Text, ToolFinished, ToolStarted
+from .excerpts import fit
+from .redaction import Redactor, StreamRedactor
+
+CUT_SHORT = "Part of the log is left out: the run was stopped while the host was behind in reading it."
+BACKLOG_CHARS = 128 * 1024
+# Small enough that no reader holds the event loop for long over one piece.
+_LONGEST_PIECE = 16 * 1024
+_CHARS_OF_OTHER_EVENTS = 2000
+
+
+class EventStream:
+    """Text is redacted as it is read, so a reader who lets pieces merge pays once for many."""
+
+    def __init__(self, redactor: Redactor, *, merge_text: bool = False) -> None:
+        self.redactor = redactor
+        self._merge_text = merge_text
+        self._unread: deque[Progress] = deque()
+        self._backlog = 0
+        self._voices: dict[tuple[Channel, str], StreamRedactor] = defaultdict(lambda: StreamRedactor(redactor))
+        self._channel: Channel | None = None
+        self._clean: deque[Progress] = deque()
+        self._warned: set[int] = set()
+        self._news = asyncio.Event()
+        self._has_room = asyncio.Event()
+        self._is_closed = self._is_cut_short = False
+
+    def emit(self, event: Progress) -> None:
+        if self._is_closed:
+            return
+        if self._is_cut_short and self.is_backed_up and isinstance(event, Text | ToolStarted | ToolFinished):
+            self.warn(CUT_SHORT)
+        elif not isinstance(event, Text):
+            self._queue(event if isinstance(event, ContextUsed) else cast(Progress, fit(event, self.redactor)))
+        elif len(event.text) <= _LONGEST_PIECE:
+            self._queue(event)
+        else:
+            for start in range(0, len(event.text), _LONGEST_PIECE):
+                self._queue(Text(event.channel, event.text[start : start + _LONGEST_PIECE], event.speaker))
+
+    def warn(self, text: str) -> None:
+        """Each distinct warning is given once."""
+        if hash(text) not in self._warned:
+            self._warned.add(hash(text))
+            self.emit(Notice("warning", text))
+
+    def note(self, text: str) -> None:
+        self.emit(Notice("info", text))
+
+    @property
+    def is_backed_up(self) -> bool:
+        return self._backlog > BACKLOG_CHARS
+
+    async def wait_for_room(self) -> None:
+        """Readers of Kiro's output wait here, so a slow host slows Kiro instead of filling memory."""
+        while self.is_backed_up and not self._is_cut_short:
+            self._has_room.clear()
+            await self._has_room.wait()
+
+    def cut_short(self) -> None:
+        """The turn is being stopped, which must not wait for a slow host to read all that Kiro had to say."""
+        self._is_cut_short = True
+        self._has_room.set()
+
+    def close(self) -> None:
+        """What is unread can still be read. Anything later is dropped."""
+        self._is_closed = True
+        self.cut_short()
+        self._news.set()
+
+    def __aiter__(self) -> "EventStream":
+        return self
+
+    async def __anext__(self) -> Progress:
+        while not self._clean:
+            if self._unread:
+                await self._clean_next()
+            elif not self._is_closed:
+                self._news.clear()
+                await self._news.wait()
+            elif self._voices:
+                (channel, speaker), voice = self._voices.popitem()
+                self._release(channel, voice.finish(), speaker)
+            else:
+                raise StopAsyncIteration
+        return self._clean.popleft()
+
+    async def _clean_next(self) -> None:
+        event = self._take()
+        if isinstance(event, ContextUsed):
+            self._clean.append(event)
+        elif not isinstance(event, Text):
+            self._change_channel(None)
+            self._clean.append(event)
+        else:
+            text = self._with_those_waiting(event) if self._merge_text else event.text
+            self._change_channel(event.channel)
+            self._release(event.channel, self._voices[event.channel, event.speaker].feed(text), event.speaker)
+            if len(text) >= _LONGEST_PIECE:
+                await asyncio.sleep(0)  # More of the same may be waiting, and other turns share the loop.
+
+    def _with_those_waiting(self, first: Text) -> str:
+        pieces, size = [first.text], len(first.text)
+        while self._unread and size < _LONGEST_PIECE:
+            later = self._unread[0]
+            if not isinstance(later, Text) or later.channel != first.channel or later.speaker != first.speaker:
+                break
+            self._take()
+            pieces.append(later.text)
+            size += len(later.text)
+        return "".join(pieces)
+
+    def _change_channel(self, channel: Channel | None) -> None:
+        """The few letters that were held back belong in front of whatever comes next."""
+        if self._channel not in (channel, None):
+            for (spoken_on, speaker), voice in self._voices.items():
+                if spoken_on == self._channel:
+                    self._release(spoken_on, voice.pause(), speaker)
+        self._channel = channel
+
+    def _release(self, channel: Channel, text: str, speaker: str) -> None:
+        if text:
+            self._clean.append(Text(channel, text, speaker))
+
+    def _queue(self, event: Progress) -> None:
+        self._unread.append(event)
+        self._backlog += _size(event)
+        self._news.set()
+
+    def _take(self) -> Progress:
+        event = self._unread.popleft()
+        self._backlog -= _size(event)
+        if self._backlog <= BACKLOG_CHARS:
+            self._has_room.set()
+        return event
+
+
+def _size(event: Progress) -> int:
+    return len(event.text) if isinstance(event, Text) else _CHARS_OF_OTHER_EVENTS
