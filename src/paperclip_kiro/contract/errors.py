@@ -64,6 +64,11 @@ class ErrorCode(StrEnum):
         )
 
     @property
+    def concerns_account(self) -> bool:
+        """Whether every session would fail alike, until a person sees to the sign-in."""
+        return self in (ErrorCode.NOT_LOGGED_IN, ErrorCode.ACCOUNT_BLOCKED)
+
+    @property
     def spoils_session(self) -> bool:
         return self in (ErrorCode.CONTEXT_OVERFLOW, ErrorCode.BAD_HISTORY)
 

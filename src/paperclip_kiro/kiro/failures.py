@@ -1,20 +1,37 @@
 """Kiro's error texts, sorted into our codes. Only what Kiro itself reports comes here, never a reply."""
 
+import errno
 import json
 import re
 
-from ..contract.errors import ErrorCode, KiroError
+from ..contract.config_form import named
+from ..contract.errors import ErrorCode, KiroError, config_error
 from ..contract.loose import text_at
 from ..credits.limits import QUOTA_REMEDY
+from ..process.keepers import KeeperError
 from ..rpc import RpcError
 
 LOGIN_REMEDY = "Run `kiro-cli login --use-device-flow` as the user who runs the adapter, or set KIRO_API_KEY."
-SESSION_LOCKED = re.compile(r"active in another process", re.I)
+SESSION_LOCKED = re.compile(r"active in another process|loaded in another program|SessionHeldElsewhere", re.I)
 
+_TRUST_REMEDY = f"Name the tool in {named('trustTools')}, or loosen {named('permissionMode')}."
+_OUT_OF_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN, errno.ETXTBSY)
 _TRY_LATER = "Try again later."
 _NEXT_RUN_IS_FRESH = "The session is cleared, so the next run starts a fresh one."
 # The first match wins. v3's errorType is matched along with the message.
 _KINDS = (
+    (
+        ErrorCode.ACCOUNT_BLOCKED,
+        r"temporarily[ _](is )?suspended|(account|user id)\b.{0,60}\bsuspended|locked your account",
+        "The Kiro account is suspended",
+        "Ask Kiro's support to restore it, or sign in with another. Signing in again does not help.",
+    ),
+    (
+        ErrorCode.ACCOUNT_BLOCKED,
+        r"profileArn is required|no profiles (are )?available|has not granted you access",
+        "The Kiro sign-in has no subscription profile",
+        "Have your administrator check that the subscription is active, then sign in again and choose a profile.",
+    ),
     (
         ErrorCode.QUOTA_EXHAUSTED,
         r"(Usage|Overage)LimitReached|usage limit|overage limit|limit for overages|monthly request limit"
@@ -26,7 +43,7 @@ _KINDS = (
         ErrorCode.NOT_LOGGED_IN,
         r"not logged in|not signed in|sign in to kiro|authentication required|bearer token .* is invalid"
         r"|invalid token|token is invalid|AccessDenied|SignInRequired|Unauthenticated|Token(Expired|Invalid)"
-        r"|access denied\. please check|login --use-device-flow",
+        r"|access denied\. please check|login --use-device-flow|auth ?refresh|CredentialAbsent",
         "Kiro is not signed in",
         LOGIN_REMEDY,
     ),
@@ -38,19 +55,23 @@ _KINDS = (
     ),
     (
         ErrorCode.BAD_MODEL,
-        r"model '[^']*' (is not available|does not exist)|invalid model id",
+        r"model '[^']*' (is not available|does not exist)|invalid model id|InvalidModelError",
         "Kiro cannot use the model",
         "Choose one that `paperclip-kiro models` lists.",
     ),
     (
         ErrorCode.CONTEXT_OVERFLOW,
-        r"context ?window ?(has )?(overflow|exceeded)|too large to send",
+        r"context ?window ?(has )?(overflow|exceeded)|too large to send|request exceeds the maximum allowed size"
+        r"|(input|prompt) is too long|CONTENT_LENGTH_EXCEEDS",
         "The conversation no longer fits the model's context",
         _NEXT_RUN_IS_FRESH,
     ),
     (
         ErrorCode.BAD_HISTORY,
-        r"improperly formed request",
+        # The whole history goes with each request, so what the service objects to comes back with every resume.
+        r"improperly formed request|REQUEST_BODY_INVALID|\bmessages\.\d+|roles must alternate"
+        r"|\b(image|document)s? (dimensions? |size )?exceed|too many images|could not process (image|pdf)"
+        r"|tool_?(use|result)\W{1,2}(id|block)|thinking\W{1,2}block|content blocks? must",
         "Kiro's service rejects the session",
         _NEXT_RUN_IS_FRESH,
     ),
@@ -64,14 +85,25 @@ _KINDS = (
         ErrorCode.PERMISSION_DENIED,
         r"tool approval required",
         "Kiro needed a tool that is not trusted",
-        "Name the tool in trustTools, or loosen permissionMode.",
+        _TRUST_REMEDY,
     ),
     (
         ErrorCode.SERVICE_FAULT,
         r"InternalServerError|\bTRANSIENT\b|temporary error|service failed to process|failed to generate a response"
-        r"|dispatch failure|stream timed out|already in progress|service error",
+        r"|dispatch failure|stream timed out|already in progress|service error"
+        r"|InternalServerException|internal server error|\bSERVER_ERROR\b|ModelRegistryUnavailable|StreamIdleTimeout"
+        r"|could not load the available models|service ?(is )?unavailable|bad gateway|gateway time-?out"
+        r"|error sending request|dns error|network (error|is (unreachable|down))|no route to host|tls handshake"
+        r"|connection ?(was )?(reset|refused|aborted|closed before)|(connection|operation|request) timed out"
+        r"|socket hang up|fetch failed|\b(ECONN[A-Z]+|ETIMEDOUT|ENOTFOUND|EAI_AGAIN|E(NET|HOST)UNREACH)\b",
         "Kiro's service failed",
         _TRY_LATER,
+    ),
+    (
+        ErrorCode.SERVICE_FAULT,
+        r"loaded in another program|SessionHeldElsewhere",
+        "Another program holds the session",
+        "Close it there, or try again in three minutes.",
     ),
 )
 
@@ -95,6 +127,10 @@ def from_rpc(error: RpcError) -> KiroError:
     return from_text(describe(error), f"{text_at(error.data, 'errorType')} {text_at(error.data, 'retryErrorType')}")
 
 
+def is_locked(error: RpcError) -> bool:
+    return bool(SESSION_LOCKED.search(f"{text_at(error.data, 'errorType')} {describe(error)}"))
+
+
 def describe(error: RpcError) -> str:
     """v2 puts the cause in `data`, and v3 in the message."""
     detail = error.data if isinstance(error.data, str) else text_at(error.data, "details")
@@ -104,24 +140,45 @@ def describe(error: RpcError) -> str:
 
 
 def cannot_start(program: str, error: OSError) -> KiroError:
-    return KiroError(
-        ErrorCode.KIRO_MISSING,
-        f"Cannot start {program}: {error.strerror or error}",
-        "Check that it runs for the user who runs the adapter, or correct command.",
-    )
+    cause = f"Cannot start {program}: {error.strerror or error}"
+    if error.errno in _OUT_OF_RESOURCES:
+        return KiroError(ErrorCode.CRASHED, cause, "The machine is busy or short of resources. Try again later.")
+    if isinstance(error, KeeperError):
+        return KiroError(
+            ErrorCode.INSTALLATION_BROKEN,
+            f"The adapter's own Python, {error.filename}, no longer runs: {error.strerror}",
+            "Was its environment moved or removed? Install paperclip-kiro again, "
+            "then run `paperclip-kiro install` or restart the program that uses it.",
+        )
+    if error.errno == errno.E2BIG:
+        return config_error(
+            "The environment and arguments for Kiro are larger than the system allows",
+            f"Shorten {named('env')} or {named('extraArgs')}. Put large values in files.",
+        )
+    if error.errno == errno.EINVAL:
+        return config_error(
+            "A variable or argument for Kiro holds a character that the system cannot pass on",
+            f"Correct {named('env')} or {named('extraArgs')}.",
+        )
+    if error.filename:
+        return config_error(
+            f"Cannot work in {error.filename}: {error.strerror}", f"Restore the folder, or correct {named('cwd')}."
+        )
+    remedy = f"Check that it runs for the user who runs the adapter, or correct {named('command')}."
+    return KiroError(ErrorCode.KIRO_MISSING, cause, remedy)
 
 
 def needs_a_person(denial: str) -> KiroError:
     return KiroError(
         ErrorCode.PERMISSION_DENIED,
-        f"nonInteractivePermissions is fail, and a request was left open. {denial}",
-        "Name the tool in trustTools, or loosen permissionMode.",
+        f"{named('nonInteractivePermissions')} is fail, and a request was left open. {denial}",
+        _TRUST_REMEDY,
     )
 
 
 def mcp_did_not_start(detail: str) -> KiroError:
     return KiroError(
         ErrorCode.MCP_STARTUP,
-        f"requireMcpStartup is on, and an MCP server did not start: {detail}",
+        f"{named('requireMcpStartup')} is on, and an MCP server did not start: {detail}",
         "Repair or disable the server, or turn requireMcpStartup off.",
     )

@@ -1,7 +1,6 @@
 """Questions to Kiro that start no session and cost nothing."""
 
 import asyncio
-import os
 import re
 from dataclasses import dataclass
 
@@ -10,12 +9,13 @@ from ..contract.errors import ErrorCode, KiroError
 from ..launch.site import Site
 from ..process.capture import Output, capture
 from ..transcript.redaction import printable
-from . import failures
+from . import failures, installation
 from .shared_cache import SharedCache
 
 PROBE_SECONDS = 20
 Version = tuple[int, int, int]
 
+_FEATURES = ("--auth-method", "stream-json")
 _NO_SUCH_SUBCOMMAND = re.compile(r"(unrecognized|unknown|no such) (sub)?command:? ['\"`]?acp\b", re.I)
 _ENGINE_NAMES: dict[Engine, tuple[str, ...]] = {"v2": ("v2", "rust"), "v3": ("v3", "kas")}
 
@@ -27,6 +27,7 @@ class Help:
     text: str
 
     def offers(self, flag: str) -> bool:
+        """One of `_FEATURES`: a stored answer knows no others."""
         return flag in self.text
 
     @property
@@ -38,6 +39,12 @@ class Help:
         listed = re.search(r"possible values:(.*?)(\]|\Z)", description, re.S | re.I)
         words = set(re.findall(r"\w+", listed[1] if listed else description))
         return {engine: name for engine, names in _ENGINE_NAMES.items() for name in reversed(names) if name in words}
+
+    @property
+    def essence(self) -> str:
+        """A text that says the same to us. The whole is not stored, since help can quote the environment."""
+        engines = f"--agent-engine [possible values: {', '.join(self.engines.values())}]"
+        return "\n".join([engines, *filter(self.offers, _FEATURES)])
 
 
 @dataclass(frozen=True)
@@ -65,25 +72,37 @@ async def ask(site: Site, *arguments: str) -> Output:
 
 
 async def release(site: Site, *, fresh: bool = False) -> Release:
+    kiro = installation.identify(site)
+
     async def query() -> Release:
-        version = asyncio.create_task(ask(site, "--version"))
-        try:
-            acp = await ask(site, "acp", "--help")
-            has_no_acp = acp.status != 0 and _NO_SUCH_SUBCOMMAND.search(printable(acp.text))
-            acp_help = None if has_no_acp else Help(succeeded(acp, site, "acp --help"))
-            return Release(_version_in((await version).stdout), acp_help)
-        finally:
-            version.cancel()
-            await asyncio.gather(version, return_exceptions=True)
+        match None if fresh else kiro.recall("release"):
+            case {"version": [int(major), int(minor), int(patch)], "acp": str() | None as text}:
+                return Release((major, minor, patch), None if text is None else Help(text))
+        found = await _ask_for_release(site)
+        kiro.remember("release", {"version": found.version, "acp": found.acp and found.acp.essence})
+        return found
 
-    return await _releases.get(_installation(site), query, fresh=fresh)
+    return await _releases.get(kiro, query, fresh=fresh)
 
 
-async def chat_help(site: Site) -> Help:
+async def chat_help(site: Site, *, fresh: bool = False) -> Help:
+    kiro = installation.identify(site)
+
     async def query() -> Help:
-        return Help(succeeded(await ask(site, "chat", "--help"), site, "chat --help"))
+        if not fresh and isinstance(text := kiro.recall("chat"), str):
+            return Help(text)
+        found = Help(succeeded(await ask(site, "chat", "--help"), site, "chat --help"))
+        kiro.remember("chat", found.essence)
+        return found
 
-    return await _chat_helps.get(_installation(site), query)
+    return await _chat_helps.get(kiro, query, fresh=fresh)
+
+
+def forget() -> None:
+    """Have the next run ask again."""
+    _releases.clear()
+    _chat_helps.clear()
+    installation.forget_answers()
 
 
 async def require_login(site: Site) -> None:
@@ -98,7 +117,7 @@ def succeeded(output: Output, site: Site, asked: str) -> str:
     text = printable(output.text)
     if output.status == 0:
         return text
-    if (known := failures.classify(text)) and known.code is ErrorCode.NOT_LOGGED_IN:
+    if (known := failures.classify(text)) and known.code.concerns_account:
         raise known
     raise KiroError(
         ErrorCode.PROBE_FAILED,
@@ -107,10 +126,16 @@ def succeeded(output: Output, site: Site, asked: str) -> str:
     )
 
 
-def _installation(site: Site) -> object:
-    """Kiro updates itself in place, and `KIRO_*` variables can change what it offers."""
-    settings = sorted((name, value) for name, value in site.env.items() if name.startswith("KIRO_"))
-    return site.executable, os.stat(site.executable).st_mtime_ns, site.env["PATH"], tuple(settings)
+async def _ask_for_release(site: Site) -> Release:
+    version = asyncio.create_task(ask(site, "--version"))
+    try:
+        acp = await ask(site, "acp", "--help")
+        has_no_acp = acp.status != 0 and _NO_SUCH_SUBCOMMAND.search(printable(acp.text))
+        acp_help = None if has_no_acp else Help(succeeded(acp, site, "acp --help"))
+        return Release(_version_in((await version).stdout), acp_help)
+    finally:
+        version.cancel()
+        await asyncio.gather(version, return_exceptions=True)
 
 
 def _version_in(text: str) -> Version | None:

@@ -1,29 +1,50 @@
 """Choose the lane and the engine."""
 
 from ..contract.config import AgentConfig, Engine, LaneName
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError
+from ..contract.events import Warn
 from ..contract.route import Route
 from ..launch.site import Site
 from . import probes
 
 _V3_HONOURS_KIRO_HOME = (2, 31, 0)
+_V3_IS_SOUND = (2, 34, 0)
+_EARLY_V3 = "before Kiro 2.34 it can quit in mid-turn, and run tools that are not trusted"
 
 
-async def choose_route(config: AgentConfig, site: Site, *, prefers_v3: bool = False, fresh: bool = False) -> Route:
+async def choose_route(
+    config: AgentConfig, site: Site, *, prefers_v3: bool = False, fresh: bool = False, warn: Warn = lambda _: None
+) -> Route:
+    try:
+        route = await _choose(config, site, prefers_v3, fresh)
+    except KiroError as error:
+        if fresh or error.code not in (ErrorCode.ACP_MISSING, ErrorCode.ENGINE_MISSING):
+            raise
+        # No run is refused on an old answer: behind a wrapper, Kiro can change unseen.
+        route = await _choose(config, site, prefers_v3, fresh=True)
+    if route.engine == "v3" and _is_early(route.version):
+        warn(f"{named('agentEngine')} is v3, and {_EARLY_V3}. Update Kiro.")
+    return route
+
+
+async def _choose(config: AgentConfig, site: Site, prefers_v3: bool, fresh: bool) -> Route:
     release = await _release(config, site, fresh)
     if config.engine == "acp" and release.acp is None:
         raise KiroError(
             ErrorCode.ACP_MISSING,
-            "engine is acp, and this Kiro has no acp subcommand",
+            f"{named('engine')} is acp, and this Kiro has no acp subcommand",
             "Update Kiro, or set engine to auto.",
         )
     acp = None if config.engine == "cli" else release.acp
     lane: LaneName = "acp" if acp else "cli"
-    offer = acp or await probes.chat_help(site)
+    offer = acp or await probes.chat_help(site, fresh=fresh)
     obstacles: dict[Engine, str | None] = {
         "v2": "this Kiro no longer has it" if offer.engines.keys() == {"v3"} else None,
         "v3": _obstacle_to_v3(lane, offer, release, site),
     }
+    if config.agent_engine == "auto" and _is_early(release.version):
+        obstacles["v3"] = obstacles["v3"] or _EARLY_V3
     by_preference: list[Engine] = ["v3", "v2"] if prefers_v3 else ["v2", "v3"]
     candidates = by_preference if config.agent_engine == "auto" else [config.agent_engine]
     engine = next((engine for engine in candidates if not obstacles[engine]), None)
@@ -31,7 +52,7 @@ async def choose_route(config: AgentConfig, site: Site, *, prefers_v3: bool = Fa
         raise KiroError(
             ErrorCode.ENGINE_MISSING,
             "; ".join(f"Kiro's {engine} engine cannot be used: {obstacles[engine]}" for engine in candidates),
-            "Update Kiro, or change agentEngine or kiroHome.",
+            f"Update Kiro, or change {named('agentEngine')} or {named('kiroHome')}.",
         )
     flags = [f"--agent-engine={offer.engines[engine]}"] if engine in offer.engines else []
     if (lane, engine) == ("acp", "v3"):
@@ -48,6 +69,10 @@ async def _release(config: AgentConfig, site: Site, fresh: bool) -> probes.Relea
         if config.engine == "cli" and error.code is ErrorCode.PROBE_FAILED:
             return probes.Release(None, None)
         raise
+
+
+def _is_early(version: probes.Version | None) -> bool:
+    return version is not None and version < _V3_IS_SOUND
 
 
 def _obstacle_to_v3(lane: LaneName, offer: probes.Help, release: probes.Release, site: Site) -> str | None:

@@ -4,11 +4,12 @@ import asyncio
 import re
 from collections.abc import Awaitable, Callable
 
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError, config_error
 from ..process.pipes import PipeReader
 from ..process.tree import Command, Exit, ProcessTree, within
 from ..transcript.redaction import printable
-from . import failures
+from . import failures, probes
 
 BAD_ARGUMENTS = 2
 _STDERR_KEPT_BYTES = 32 * 1024
@@ -58,9 +59,10 @@ class RunningKiro:
     def refusal_to_start(self) -> KiroError | None:
         """Before the prompt, Kiro may say on stderr alone that it is signed out or dislikes its arguments."""
         if self.tree.status == BAD_ARGUMENTS and (complaint := re.search(r"^error: .*", self.stderr_tail, re.M)):
-            return config_error(f"Kiro refused its arguments: {complaint[0]}", "Correct extraArgs.")
+            probes.forget()  # Behind a wrapper, Kiro can change unseen.
+            return config_error(f"Kiro refused its arguments: {complaint[0]}", f"Correct {named('extraArgs')}.")
         failure = failures.classify(self.stderr_tail)
-        return failure if failure and failure.code is ErrorCode.NOT_LOGGED_IN else None
+        return failure if failure and failure.code.concerns_account else None
 
     def crash(self) -> KiroError:
         said = f" Its last words on stderr:\n{self.stderr_tail}\n" if self.stderr_tail else ""

@@ -19,6 +19,10 @@ class SharedCache(Generic[T]):
         self._queries: dict[Hashable, asyncio.Task[T]] = {}
         self._waiters: Counter[Hashable] = Counter()
 
+    def clear(self) -> None:
+        with self._lock:
+            self._answers.clear()
+
     async def get(self, key: Hashable, query: Callable[[], Coroutine[Any, Any, T]], *, fresh: bool = False) -> T:
         with self._lock:
             known = self._answers.pop(key, None) if fresh else self._answers.get(key)

@@ -4,16 +4,20 @@ On Linux it is a subreaper: whatever the tree orphans becomes its child, whichev
 environment that process has. macOS has no such thing, so there it remembers snapshots of the
 descendants.
 
-Each run waits for it to start, under `python -I -S`. So it imports only C modules: `os`, `signal`
-and `ctypes`, which wrap them, would double that time.
+A run may wait for it to start, under `python -I -S`. So it imports only C modules: `os`, `signal`
+and `ctypes`, which wrap them, would double that time. A resident host saves even that, by having
+each keeper forked from a nursery.
 
-It talks to its owner over one socket. In: a length-prefixed order, then `T` (terminate) or
-`K` (kill). Out: the lines `pid N` or `errno N`, `exit N`, and `done`. When the command exits,
-or the socket closes because the owner died, it ends the rest of the tree by itself.
+It talks to its owner over one socket. In: the order's length with the descriptors, the order, then
+`T` (terminate) or `K` (kill). Out: the lines `pid N` (or `errno N`, or `nocwd N`), `exit N`, and
+`done`. When the command exits, or the socket closes because the owner died, it ends the rest of
+the tree by itself.
 """
 
 import _ctypes
 import _signal as signal  # type: ignore[import-not-found]
+import _socket
+import errno
 import marshal
 import posix as os
 import select
@@ -24,6 +28,7 @@ PR_SET_CHILD_SUBREAPER = 36
 LEFTOVER_GRACE_SECONDS = 2.0
 SNAPSHOT_SECONDS = 0.5
 KILL_ROUND_SECONDS = 0.02
+MAX_DESCRIPTORS = 64
 IS_LINUX = sys.platform == "linux"
 
 
@@ -164,28 +169,73 @@ def read_exactly(descriptor: int, size: int) -> bytes:
     return data
 
 
-def main(owner: int, *keep_open: int) -> None:
-    for descriptor in (owner, *keep_open):
-        os.set_inheritable(descriptor, False)
-    order = read_exactly(owner, int.from_bytes(read_exactly(owner, 4)))
-    argv, env, cwd, grace, run_files = marshal.loads(order)
+def receive(descriptor: int, size: int) -> tuple[bytes, list[int]]:
+    """A few bytes and the descriptors that came with them. Exits if the sender has gone."""
+    channel = _socket.socket(fileno=descriptor)
+    data, attached, _, _ = channel.recvmsg(size, _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS))
+    channel.detach()
+    descriptors = [each for _, _, packed in attached for each in memoryview(packed).cast("i")]
+    for each in descriptors:
+        os.set_inheritable(each, False)
+    return data or sys.exit(0), descriptors
+
+
+def start(owner: int, argv: list[str], env: dict[str, str], cwd: str, streams: list[int]) -> int:
+    """The command's pid, or 0."""
+    failure = "nocwd"
+    try:
+        os.chdir(cwd)
+        failure = "errno"
+        child = os.posix_spawn(
+            argv[0],
+            argv,
+            env,
+            file_actions=[(os.POSIX_SPAWN_DUP2, stream, number) for number, stream in enumerate(streams)],
+            setsid=True,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),
+        )
+    except (OSError, ValueError) as error:
+        tell(owner, f"{failure} {getattr(error, 'errno', errno.EINVAL)}")
+        return 0
+    tell(owner, f"pid {child}")
+    return child
+
+
+def main(owner: int) -> None:
+    os.set_inheritable(owner, False)
+    size, descriptors = receive(owner, 4)
+    streams, keep_open = descriptors[:3], descriptors[3:]
+    argv, env, cwd, grace, run_files = marshal.loads(read_exactly(owner, int.from_bytes(size)))
     if IS_LINUX:
         become_subreaper()
     wakeups = listen_for_signals()
-    try:
-        os.chdir(cwd)
-        child = os.posix_spawn(argv[0], argv, env, setsid=True, setsigdef=(signal.SIGPIPE, signal.SIGXFSZ))
-    except OSError as error:
-        tell(owner, f"errno {error.errno}")
-        return
-    tell(owner, f"pid {child}")
+    child = start(owner, argv, env, cwd, streams)
     # The owner must see the pipes close with the tree, not with us.
-    nowhere = os.open("/dev/null", os.O_RDWR)
-    for descriptor in (0, 1, 2):
-        os.dup2(nowhere, descriptor)
-    Keeper(owner, child, grace).watch(wakeups)
-    # Even if the owner seems alive: a dying process may close the tree's stdin before our socket.
-    for path in run_files:
-        remove(path)
+    for descriptor in streams:
+        os.close(descriptor)
+    if child:
+        Keeper(owner, child, grace).watch(wakeups)
+        # Even if the owner seems alive: a dying process may close the tree's stdin before our socket.
+        for path in run_files:
+            remove(path)
+    for descriptor in keep_open:
+        os.close(descriptor)
     tell(owner, "done")
     os._exit(0)
+
+
+def nursery(host: int) -> None:
+    """Fork a keeper for each socket that the host sends. No order passes through here, and so no secret."""
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    while True:
+        for owner in receive(host, 1)[1]:
+            try:
+                is_keeper = os.fork() == 0
+            except OSError as error:
+                is_keeper = False
+                tell(owner, f"errno {error.errno}")
+            if is_keeper:
+                os.close(host)
+                os.setsid()
+                main(owner)
+            os.close(owner)

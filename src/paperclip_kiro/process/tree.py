@@ -3,24 +3,22 @@
 import asyncio
 import errno
 import marshal
+import math
 import os
 import signal
 import socket
-import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from . import keepers
 from .pipes import PipeReader, PipeWriter
 
-# Imported, since a script would be compiled anew each time, and without its package.
-_START_KEEPER = "import sys; sys.path.append(sys.argv[1]); import keeper; keeper.main(*map(int, sys.argv[2:]))"
-_KEEPER = [sys.executable, "-I", "-S", "-c", _START_KEEPER, os.path.dirname(__file__)]
 # Time to leave on a closed stdin. v3 is not known to do so, and should not cost each run the whole grace.
 _EOF_SECONDS = 2.0
 _KILL_SECONDS = 5.0
@@ -77,6 +75,9 @@ class ProcessTree:
         self._spawned_at = time.time()
         self._reports = b""
         self._stopping: asyncio.Task[Exit] | None = None
+        self._terminate_at = self._kill_at = math.inf
+        self._news = asyncio.Event()
+        self._cwd = str(command.cwd)
         self._keeper_finished = False
         self.status: int | None = None
 
@@ -89,10 +90,10 @@ class ProcessTree:
                 [str(path) for path in command.run_files],
             )
         )
-        self._spawn_keeper(command.keep_open)
+        self._spawn_keeper(len(order), command.keep_open)
         self._loop.add_reader(self._lifeline, self._read_report)
         self._orders = PipeWriter(os.dup(self._lifeline.fileno()))
-        self._orders.write(len(order).to_bytes(4) + order)
+        self._orders.write(order)
 
     async def started(self) -> int:
         """The command's pid, which is also its process group. Raises OSError if it cannot run."""
@@ -107,46 +108,50 @@ class ProcessTree:
     async def stop(self, grace_seconds: float) -> Exit:
         """Close stdin, then SIGTERM, then SIGKILL, until the whole tree is gone.
 
-        It goes on if the caller is cancelled, and a second call waits for the first.
+        It goes on if the caller is cancelled. A second call waits for the first, and can only hasten it.
         """
-        self._stopping = self._stopping or asyncio.create_task(self._escalate(grace_seconds))
+        now = self._loop.time()
+        patience = min(grace_seconds / 2, _EOF_SECONDS) if self.stdin.is_open or self._stopping else 0
+        self._terminate_at = min(self._terminate_at, now + patience)
+        self._kill_at = min(self._kill_at, now + grace_seconds)
+        self._news.set()
+        self._stopping = self._stopping or asyncio.create_task(self._escalate())
         return await asyncio.shield(self._stopping)
 
     def close_output(self) -> None:
         self.stdout.close()
         self.stderr.close()
 
-    async def _escalate(self, grace_seconds: float) -> Exit:
-        deadline = self._loop.time() + grace_seconds
-        patience = min(grace_seconds / 2, _EOF_SECONDS) if self.stdin.is_open else 0
+    async def _escalate(self) -> Exit:
         self.stdin.close()
         try:
-            if forced := not await self.ended(patience):
+            if forced := not await self._ended_by(lambda: self._terminate_at):
                 self._orders.write(b"T")
-            if not await self.ended(deadline - self._loop.time()):
+            if not await self._ended_by(lambda: self._kill_at):
                 self._orders.write(b"K")
             tree_ended = await self.ended(_KILL_SECONDS) and self._keeper_finished
         finally:
             self._let_go()
         return Exit(self.status, forced, tree_ended)
 
-    def _spawn_keeper(self, keep_open: Sequence[int]) -> None:
+    async def _ended_by(self, moment: Callable[[], float]) -> bool:
+        """The moment may come nearer meanwhile."""
+        with suppress(TimeoutError):
+            while not self._ended.done():
+                self._news.clear()
+                async with asyncio.timeout_at(moment()):
+                    await self._news.wait()
+        return await self.ended(0)
+
+    def _spawn_keeper(self, order_size: int, keep_open: Sequence[int]) -> None:
         self._lifeline, theirs = socket.socketpair()
         descriptors: list[int] = []
         try:
             for _ in range(3):
                 descriptors += os.pipe()
             child_in, stdin, stdout, child_out, stderr, child_err = descriptors
-            self._keeper = subprocess.Popen(
-                [*_KEEPER, str(theirs.fileno()), *map(str, keep_open)],
-                stdin=child_in,
-                stdout=child_out,
-                stderr=child_err,
-                pass_fds=[theirs.fileno(), *keep_open],
-                # The agent can read its parent's environment, so that holds only what Python needs to start.
-                env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
-                start_new_session=True,
-            )
+            socket.send_fds(self._lifeline, [order_size.to_bytes(4)], [child_in, child_out, child_err, *keep_open])
+            self._keeper = keepers.start_keeper(theirs)
             descriptors = [child_in, child_out, child_err]
         except OSError:
             self._lifeline.close()
@@ -169,8 +174,9 @@ class ProcessTree:
             match line.split():
                 case [b"pid", pid]:
                     self._pid.set_result(int(pid))
-                case [b"errno", number]:
-                    self._pid.set_result(OSError(int(number), os.strerror(int(number))))
+                case [b"errno" | b"nocwd" as failure, number]:
+                    folder = self._cwd if failure == b"nocwd" else None
+                    self._pid.set_result(OSError(int(number), os.strerror(int(number)), folder))
                     self._keeper_finished = True
                 case [b"exit", status]:
                     self.status = int(status)
@@ -180,13 +186,17 @@ class ProcessTree:
             self._on_keeper_gone()
 
     def _on_keeper_gone(self) -> None:
-        self._keeper.wait()  # It has closed its socket by exiting, so this returns at once.
+        if self._keeper:
+            self._keeper.wait()  # It has closed its socket by exiting, so this returns at once.
         if not self._pid.done():
-            self._pid.set_result(OSError(errno.ECHILD, "the process that watches it did not start"))
+            self._pid.set_result(
+                keepers.KeeperError(errno.ECHILD, "it ended as soon as it had started", sys.executable)
+            )
         elif not self._keeper_finished and self.status is None:
             self._kill_without_keeper()
         self._let_go()
         self._ended.set_result(None)
+        self._news.set()
 
     def _kill_without_keeper(self) -> None:
         """Somebody killed the keeper. End what can still be proven to be ours."""
@@ -211,5 +221,5 @@ class ProcessTree:
         self.stdin.close()
         self.stdout.expect_no_more()
         self.stderr.expect_no_more()
-        if self._keeper.returncode is None:
+        if self._keeper and self._keeper.returncode is None:
             threading.Thread(target=self._keeper.wait, daemon=True).start()

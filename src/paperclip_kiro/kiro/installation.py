@@ -1,0 +1,82 @@
+"""Tell one installed Kiro from another, and keep what it has answered for as long as it stays the same."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import shutil
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..files import make_state_dir, staged, state_dir
+from ..launch.site import Site
+from ..version import __version__
+
+_PROGRAMS = ("kiro-cli", "kiro-cli-chat")
+_NO_BEARING = ("KIRO_HOME", "KIRO_API_KEY")
+_FOLDER = "probes"
+_KEPT_ANSWERS = 64
+_SCRIPT_BYTES = 8192
+_WRAPPER_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Installation:
+    digest: str
+    is_wrapped: bool
+    """A script or a version manager stands in front of Kiro, so the digest may miss an update."""
+
+    def recall(self, question: str) -> object:
+        with suppress(OSError, ValueError):
+            path = self._path(question)
+            if abs(time.time() - path.stat().st_mtime) < (_WRAPPER_SECONDS if self.is_wrapped else math.inf):
+                return json.loads(path.read_bytes())
+        return None
+
+    def remember(self, question: str, answer: object) -> None:
+        path = self._path(question)
+        with suppress(OSError):  # Kiro can always be asked again.
+            (make_state_dir() / _FOLDER).mkdir(exist_ok=True)
+            with staged(path.parent, json.dumps(answer).encode()) as draft:
+                draft.replace(path)
+            for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_ANSWERS]:
+                old.unlink()
+
+    def _path(self, question: str) -> Path:
+        return state_dir() / _FOLDER / f"{self.digest}-{question}.json"
+
+
+def identify(site: Site) -> Installation:
+    """Kiro updates itself in place, 2.x is two programs, and `KIRO_*` variables can change what it offers."""
+    target = os.path.realpath(site.executable)
+    script = _script(target)
+    folders = [os.path.dirname(site.executable), os.path.dirname(target), *site.env["PATH"].split(os.pathsep)]
+    candidates = [target, *(os.path.join(folder, name) for folder in folders for name in _PROGRAMS)]
+    candidates += [os.fsdecode(word) for word in re.findall(rb"/[\w./+@-]+", script)]
+    programs = [mark for path in dict.fromkeys(candidates) if (mark := _mark(path))]
+    settings = sorted(item for item in site.env.items() if item[0].startswith("KIRO_") and item[0] not in _NO_BEARING)
+    digest = hashlib.sha256(ascii([__version__, site.executable, programs, settings]).encode()).hexdigest()
+    return Installation(digest[:32], is_wrapped=bool(script) or os.path.basename(target) not in _PROGRAMS)
+
+
+def forget_answers() -> None:
+    shutil.rmtree(state_dir() / _FOLDER, ignore_errors=True)
+
+
+def _script(path: str) -> bytes:
+    with suppress(OSError), open(path, "rb") as file:
+        if (start := file.read(_SCRIPT_BYTES)).startswith(b"#!"):
+            return start
+    return b""
+
+
+def _mark(path: str) -> tuple[object, ...] | None:
+    """The change time moves even when an installer restores the modification time."""
+    with suppress(OSError):
+        if os.access(path, os.X_OK) and os.path.isfile(path):
+            status = os.stat(path)
+            return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    return None

@@ -1,0 +1,183 @@
+"""Failures from public bug reports: does the run get the code, the retry and the session that it should?"""
+
+import asyncio
+
+import pytest
+
+from paperclip_kiro.kiro import failures
+from tests.rig import REPLY, ROUTES, eventually
+
+LEAD = pytest.mark.xfail(strict=False, reason="needs the new core")
+TRANSIENT = "transient_upstream"
+TEXT_LANE = {"streamJson": False}
+SUSPENDED = (
+    'AccessDeniedException: "Your User ID (1) temporarily is suspended. '
+    "We've locked your account as a security precaution.\""
+)
+TEXTS = {
+    "kiro_session_corrupt": [
+        "image exceeds 5 MB maximum: 10053760 bytes > 5242880 bytes",
+        "At least one of the image dimensions exceed max allowed size for many-image requests: 2000 pixels",
+        "too many images and documents: 101 + 0 > 100",
+        "Could not process image",
+        "messages.4: `tool_use` ids were found without `tool_result` blocks immediately after",
+        "messages.2.content.0: unexpected `tool_use_id` found in `tool_result` blocks",
+        "Expected toolResult blocks at messages.6.content for the following Ids: tooluse_1",
+        "messages.1.content.0: Invalid `signature` in `thinking` block",
+        "messages: text content blocks must be non-empty",
+        "ValidationException REQUEST_BODY_INVALID",
+    ],
+    "kiro_context_overflow": ["Input is too long.", "CONTENT_LENGTH_EXCEEDS_THRESHOLD", "prompt is too long: 1 > 0"],
+    "kiro_service_error": [
+        "Service unavailable",
+        "ServiceUnavailableException",
+        "502 Bad Gateway",
+        "504 Gateway Timeout",
+        "Internal server error",
+        "error sending request for url (https://example.invalid/)",
+        "dns error: failed to lookup address information",
+        "Connection reset by peer (os error 104)",
+        "connection closed before message completed",
+        "Network is unreachable",
+        "operation timed out",
+        "getaddrinfo EAI_AGAIN example.invalid",
+        "read ECONNRESET",
+        "socket hang up",
+        "TypeError: fetch failed",
+    ],
+    "kiro_account_blocked": [
+        SUSPENDED,
+        "AccessDeniedException: User temporarily suspended",
+        "TEMPORARILY_SUSPENDED",
+        "service error: profileArn is required for this request.",
+        "profileArn is required but no profiles are available. Please log in and select a profile.",
+        "No profiles available. Your administrator has not granted you access to Kiro.",
+    ],
+    "kiro_error": ["connection closed: initialize response", "The image was nice", "request_id: 0a-502-503"],
+}
+
+
+@pytest.mark.parametrize(("code", "text"), [(code, text) for code, texts in TEXTS.items() for text in texts])
+def test_each_kind_of_text(code, text):
+    assert failures.from_text(text).code == code
+
+
+def test_a_complaint_about_history_gets_a_fresh_session(rig, route):
+    rig.script(turns=[{"resumed": True, "steps": [{"error": "image exceeds 5 MB maximum"}]}, {"steps": REPLY}])
+    failed = rig.run(route, rig.run(route).ok().session).result
+    assert (failed.error_code, failed.error_family) == ("kiro_session_corrupt", TRANSIENT)
+    assert failed.clear_session
+    rig.run(route, failed.session_params).ok()
+
+
+@LEAD
+def test_an_unknown_error_costs_the_session_only_the_second_time_in_a_row(rig, route):
+    rig.script(turns=[{"when": "bad", "steps": [{"error": "Something nobody has seen"}]}, {"steps": REPLY}])
+    session = first = rig.run(route).ok().session
+    for prompt in ("bad", "good", "bad"):
+        session = rig.run(route, session, prompt=prompt).session
+        assert session["sessionId"] == first["sessionId"]
+    twice = rig.run(route, session, prompt="bad")
+    assert rig.run(route, twice.session).ok().session["sessionId"] != first["sessionId"]
+
+
+@LEAD
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "I hit an issue while processing your request. Please retry.",
+        "Tool uses were interrupted, waiting for the next user prompt",
+    ],
+)
+def test_a_stock_reply_is_a_transient_failure(rig, route, reply):
+    rig.script({"say": "Let me look."}, {"shell": "true"}, {"say": [reply[:9], reply[9:]]}, {"credits": 0.25})
+    run = rig.run(route)
+    assert run.result.error_family == TRANSIENT
+    assert (run.result.session_display_id, run.credits) == (rig.prompts[0]["sessionId"], 0.25)
+
+
+def test_a_reply_that_quotes_a_stock_reply_is_a_success(rig):
+    rig.script({"say": 'The log says "I hit an issue while processing your request. Please retry." I fixed that.'})
+    rig.run().ok()
+
+
+def test_a_network_fault_is_retried_in_the_same_session(rig, route):
+    rig.script({"error": "Service unavailable"})
+    result = rig.run(route).result
+    assert (result.error_family, result.session_display_id) == (TRANSIENT, rig.prompts[0]["sessionId"])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "remedy"),
+    [(SUSPENDED, "suspended", "support"), ("profileArn is required for this request.", "profile", "administrator")],
+)
+def test_a_blocked_account_is_permanent_and_says_why(rig, route, text, cause, remedy):
+    rig.script({"error": text, "errorType": "InternalServerError"})
+    result = rig.run(route).result
+    assert (result.error_code, result.error_family) == ("kiro_account_blocked", None)
+    assert cause in result.error_message.partition(":")[0]
+    assert remedy in result.error_message.rpartition(text)[2]
+
+
+@LEAD
+def test_an_account_that_is_blocked_at_the_load_keeps_its_session(rig, engine):
+    session = rig.run(engine).ok().session
+    rig.script(faults={"load": {"do": "error", "error": {"code": -32000, "message": SUSPENDED}}})
+    result = rig.run(engine, session).result
+    assert (result.error_code, result.clear_session, len(rig.prompts)) == ("kiro_account_blocked", False, 1)
+
+
+@LEAD
+def test_a_silent_tool_is_stopped(rig, route):
+    rig.script({"use": "web_fetch", "silent": True})
+    assert rig.run(route | {"toolTimeoutSec": 1, "timeoutSec": 20}).result.error_code == "kiro_tool_timeout"
+
+
+@LEAD
+def test_endless_tool_calls_are_stopped(rig, route):
+    rig.script({"loop": [{"use": "read"}, {"sleep": 0.02}]})
+    assert rig.run(route | {"maxToolCalls": 5, "timeoutSec": 20}).result.error_code == "kiro_tool_limit"
+
+
+def test_zero_turns_both_tool_limits_off(rig):
+    rig.script({"shell": "sleep 0.2"}, *REPLY)
+    rig.run({"maxToolCalls": 0, "toolTimeoutSec": 0}).ok()
+
+
+@LEAD
+@pytest.mark.parametrize("required", [False, True])
+def test_an_mcp_server_that_is_never_reported(rig, engine, required):
+    rig.script(mcp={"docs": "silent"})
+    rig.bundle_profile({"mcpServers": {"docs": {"command": "true"}}})
+    run = rig.run(engine | {"requireMcpStartup": required, "startupTimeoutSec": 20})
+    assert run.result.error_code == ("kiro_mcp_startup" if required else None)
+    assert "docs" in (run.result.error_message if required else "".join(run.warnings))
+    assert bool(rig.prompts) != required
+
+
+@LEAD
+def test_a_mode_that_v2_echoes_but_does_not_list_is_not_loaded(rig):
+    rig.script(echoMode=True)
+    assert rig.run(ROUTES["v2"]).result.error_code == "kiro_profile_not_loaded"
+    assert not rig.prompts
+
+
+@LEAD
+def test_the_text_lane_does_not_adopt_a_neighbours_session(rig):
+    """The first Kiro is held at its start until a neighbour has made a session, and then fails."""
+    gate = rig.folder / "gate"
+    script = f'case "$*" in *--agent\\ *|*--agent=*) touch "{gate}.waits"; until [ -e "{gate}" ]; do sleep 0.1; done\n'
+    script += f'echo "error: Service unavailable" >&2; exit 1;; esac\nexec "{rig.config["command"]}" "$@"\n'
+    failing = rig.write(rig.folder / "failing-kiro", f"#!/bin/sh\n{script}")
+    failing.chmod(0o755)
+    rig.script(**TEXT_LANE)
+
+    async def side_by_side():
+        first = asyncio.create_task(rig.execute(ROUTES["cli"] | {"command": str(failing)}))
+        await eventually(gate.with_suffix(".waits").exists)
+        (await rig.execute(ROUTES["cli"], agent={"id": "neighbour"})).ok()
+        gate.touch()
+        return await first
+
+    result = asyncio.run(side_by_side()).result
+    assert (result.succeeded, result.session_params) == (False, None)
