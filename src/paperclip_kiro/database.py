@@ -4,8 +4,9 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,94 +16,180 @@ from .contract.errors import ErrorCode, KiroError, storage_error
 
 BUSY_SECONDS = 5.0
 Migrations = Sequence[Sequence[str]]
+Additions = Mapping[str, str]
+"""The statement that creates each table or index, by its name."""
+
+
+class BusyError(KiroError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(ErrorCode.STORAGE, f"Another program has locked {path}", "Close that program, or wait for it.")
+
+
+class DamagedError(KiroError):
+    def __init__(self, path: Path, reason: Exception, inode: int) -> None:
+        super().__init__(ErrorCode.STORAGE, f"{path} is damaged: {reason}", "Move it away, or restore a backup.")
+        self.inode = inode
+
+
+@dataclass
+class _Link:
+    """A connection that threads take turns with."""
+
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    connection: sqlite3.Connection | None = None
+    inode: int = 0
+    is_current: bool = False
+
+    def close(self) -> None:
+        if self.connection:
+            self.connection.close()
+        self.connection, self.is_current = None, False
 
 
 class Database:
-    """The schema's version is the number of migrations applied. A released migration never changes."""
+    """The schema's version is the number of migrations applied. A released migration never changes.
 
-    def __init__(self, path: Path, migrations: Migrations) -> None:
-        self._path = path
+    Additions are tables and indexes that an older release can ignore. They leave the version alone, so that
+    such a release can go on using the file.
+    """
+
+    def __init__(self, path: Path, migrations: Migrations, additions: Additions | None = None) -> None:
+        self.path = path
         self._migrations = migrations
-        self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
-        self._inode = 0
+        self._additions = additions or {}
+        # Two, so that no reader queues behind a writer that waits for another process.
+        self._reader, self._writer = _Link(), _Link()
+        self._creating = threading.Lock()
 
     @staticmethod
-    @cached(LRUCache(maxsize=4), key=lambda path, migrations: path, lock=threading.Lock())
-    def at(path: Path, migrations: Migrations) -> "Database":
+    @cached(LRUCache(maxsize=4), key=lambda path, *schema: path, lock=threading.Lock())
+    def at(path: Path, migrations: Migrations, additions: Additions | None = None) -> "Database":
         """The shared instance. Closing the last connection costs a checkpoint, so it stays open."""
-        return Database(path, migrations)
+        return Database(path, migrations, additions)
 
     def read(self, query: str, *parameters: object) -> list[Any]:
-        """A file that does not exist has no rows, and is not made by looking."""
-        if not os.path.lexists(self._path):
-            return []
-        with self._connected() as connection:
+        with self.reading() as connection:
             return connection.execute(query, parameters).fetchall()
 
     @contextmanager
-    def writing(self) -> Iterator[sqlite3.Connection]:
-        """One transaction, which holds the write lock from its start and is durable at its end."""
-        with self._connected() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE")
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """One moment's view. A file that does not exist has no rows, and is not made by looking."""
+        if not os.path.lexists(self.path):
+            with closing(sqlite3.connect(":memory:")) as empty:
+                self._migrate(empty)
+                yield empty
+            return
+        with self._connected(self._reader, BUSY_SECONDS) as connection, connection:
+            connection.execute("BEGIN")
             yield connection
 
     @contextmanager
-    def _connected(self) -> Iterator[sqlite3.Connection]:
-        if not self._lock.acquire(timeout=BUSY_SECONDS):
-            raise storage_error(f"use {self._path}", TimeoutError("database is locked"))
-        try:
-            if self._connection and (not self._path.exists() or self._path.stat().st_ino != self._inode):
-                self._disconnect()
-            self._connection = self._connection or self._connect()
-            yield self._connection
-        except (sqlite3.Error, OSError, OverflowError, UnicodeError) as error:
-            self._disconnect()
-            raise storage_error(f"use {self._path}", error) from None
-        finally:
-            self._lock.release()
+    def writing(self, patience: float = BUSY_SECONDS) -> Iterator[sqlite3.Connection]:
+        """One transaction, which holds the write lock from its start and is durable at its end."""
+        with self._connected(self._writer, patience) as connection, connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield connection
 
-    def _connect(self) -> sqlite3.Connection:
-        self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self._path.exists():
-            self._path.touch(mode=0o600)
-        self._inode = self._path.stat().st_ino
-        connection = sqlite3.connect(self._path, BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    def close(self) -> None:
+        for link in (self._reader, self._writer):
+            with link.lock:
+                link.close()
+
+    @contextmanager
+    def _connected(self, link: _Link, patience: float) -> Iterator[sqlite3.Connection]:
+        # Time in the queue counts, so that threads wait for a locked file together, not one after another.
+        deadline = time.monotonic() + patience
+        if not link.lock.acquire(timeout=BUSY_SECONDS):
+            raise BusyError(self.path)
         try:
-            _use_write_ahead_log(connection)
-            connection.execute("PRAGMA synchronous = FULL")
-            connection.execute("PRAGMA cache_size = -256")  # KiB. A resident worker should not grow with the file.
+            if not link.is_current or inode_of(self.path) != link.inode:
+                self._connect(link, deadline)
+            assert link.connection
+            _wait_until(link.connection, deadline)
+            yield link.connection
+        except (sqlite3.Error, OSError, OverflowError, UnicodeError) as error:
+            if _code(error) == sqlite3.SQLITE_BUSY:
+                raise BusyError(self.path) from None
+            link.close()
+            if _code(error) in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+                raise DamagedError(self.path, error, link.inode) from None
+            raise storage_error(f"use {self.path}", error) from None
+        finally:
+            link.lock.release()
+
+    def _connect(self, link: _Link, deadline: float) -> None:
+        link.close()
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Closing any descriptor of a file drops this process's locks on it, so none is opened beside SQLite's.
+        with self._creating:
+            if not self.path.exists():
+                self.path.touch(mode=0o600)
+        link.inode = inode_of(self.path)
+        link.connection = connection = sqlite3.connect(
+            self.path, BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        _use_write_ahead_log(connection)
+        connection.execute("PRAGMA synchronous = FULL")
+        connection.execute("PRAGMA cache_size = -256")  # KiB. A resident worker should not grow with the file.
+        if _version(connection) != len(self._migrations):
             self._migrate(connection)
-        except BaseException:
-            connection.close()
-            raise
-        return connection
+        if missing := self._missing(connection):
+            _wait_until(connection, 0 if link is self._reader else deadline)
+            try:
+                self._migrate(connection)
+            except sqlite3.OperationalError as error:
+                if link is self._writer or _code(error) != sqlite3.SQLITE_BUSY:
+                    raise
+                _stand_in_for(missing, connection)
+                return
+        link.is_current = True
+
+    def _missing(self, connection: sqlite3.Connection) -> list[str]:
+        present = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        return [statement for name, statement in self._additions.items() if name not in present]
 
     def _migrate(self, connection: sqlite3.Connection) -> None:
-        if _version(connection) == len(self._migrations):
-            return
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             version = _version(connection)
             if version > len(self._migrations):
                 raise KiroError(
                     ErrorCode.STORAGE,
-                    f"{self._path} has format {version}, from a newer paperclip-kiro",
+                    f"{self.path} has format {version}, from a newer paperclip-kiro",
                     "Upgrade this installation.",
                 )
-            for migration in self._migrations[version:]:
+            for migration in (*self._migrations[version:], self._missing(connection)):
                 for statement in migration:
                     connection.execute(statement)
             connection.execute(f"PRAGMA user_version = {len(self._migrations)}")
 
-    def _disconnect(self) -> None:
-        if self._connection:
-            self._connection.close()
-        self._connection = None
+
+def inode_of(path: Path) -> int:
+    try:
+        return os.stat(path).st_ino
+    except FileNotFoundError:
+        return 0
+
+
+def _stand_in_for(statements: list[str], connection: sqlite3.Connection) -> None:
+    """A table that cannot be added just now has no rows, and a reader need not wait to learn that."""
+    connection.execute("PRAGMA temp_store = MEMORY")
+    for statement in statements:
+        if statement.startswith("CREATE TABLE"):
+            connection.execute(statement.replace("CREATE", "CREATE TEMP", 1))
+
+
+def _code(error: Exception) -> int:
+    """SQLite's primary result code."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
+
+
+def _wait_until(connection: sqlite3.Connection, deadline: float) -> None:
+    connection.execute(f"PRAGMA busy_timeout = {max(round((deadline - time.monotonic()) * 1000), 0)}")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
@@ -113,6 +200,6 @@ def _use_write_ahead_log(connection: sqlite3.Connection) -> None:
             connection.execute("PRAGMA journal_mode = WAL")
             return
         except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)

@@ -1,28 +1,54 @@
-"""A turn's money: the balance around the turn, the limits before it, the price and the ledger after."""
+"""A turn's money: the balance around the turn, the limits before it, its page in the journal, and its bill."""
 
 import asyncio
+import itertools
 import time
+import uuid
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
 
+import filelock  # noqa: F401  # Every turn needs it, so a worker loads it at its start and not in its first run.
+
 from ..contract.config import AgentConfig
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.events import Warn
-from ..contract.loose import Json
+from ..database import BusyError
 from ..files import state_dir
-from .balance import Balance, as_float, show
-from .ledger import Entry, Ledger
-from .limits import Limits, in_light_of_balance
-from .pricing import Price, price
+from .balance import Balance
+from .bill import ASSUMED_CREDITS, Circumstances
+from .bill import NOTHING_SPENT as NOTHING_SPENT
+from .bill import Bill as Bill
+from .entry import Entry, Outcome
+from .journal import Page
+from .ledger import RUN_PATIENCE_SECONDS, Ledger
+from .limits import Limits, balance_too_late, in_light_of_balance
+from .pause import CoolDown
+
+ReadBalance = Callable[[], Awaitable[Balance | None]]
+"""Gives None if Kiro has no balance to tell, and raises `TimeoutError` if it was not given the time."""
 
 # For both reads together. The first matters more, and may take nearly all of it.
 BALANCE_SECONDS = 4.8
 _FIRST_READ_SECONDS = 4.0
-
-ReadBalance = Callable[[], Awaitable[Balance | None]]
+# For a first read that a spending guard depends on.
+GUARD_SECONDS = 15.0
+_SLICE_SECONDS = 0.2
+# The room is shared out by one turn at a time, and each needs about a millisecond.
+_ROOM_LOCK_SECONDS = 5.0
+_LONGEST_NAME_CHARS = 200
+# Kiro's service did no work for a prompt that it turned away.
+_TURNED_AWAY = (
+    ErrorCode.NOT_LOGGED_IN,
+    ErrorCode.ACCOUNT_BLOCKED,
+    ErrorCode.QUOTA_EXHAUSTED,
+    ErrorCode.THROTTLED,
+    ErrorCode.SERVICE_FAULT,
+    ErrorCode.BAD_MODEL,
+    ErrorCode.BAD_HISTORY,
+)
 
 
 @dataclass(frozen=True)
@@ -51,120 +77,207 @@ class Spending:
     is_lower_bound: bool = False
 
 
-@dataclass(frozen=True)
-class Bill:
-    metered: Decimal | None
-    price: Price
-    balance: Balance | None
-    is_lower_bound: bool = False
-
-    def to_json(self) -> Json:
-        usage = {
-            "credits": as_float(self.metered),
-            "billableCredits": as_float(self.price.billable_credits),
-            "costUsd": as_float(self.price.amount_usd),
-            "estimated": self.price.estimated or self.is_lower_bound,
-        }
-        return {"kiroUsage": usage, "kiroPlan": self.balance.to_json() if self.balance else None}
-
-    def __str__(self) -> str:
-        used = "Kiro reported no credits for this run" if self.metered is None else f"{show(self.metered, 4)} credits"
-        if self.is_lower_bound:
-            used = f"At least {used}"
-        if amount := self.price.amount_usd:
-            used += f", {'about ' if self.price.estimated else ''}${show(amount, 4)}"
-        elif self.metered and self.price.billing_type == "subscription_included":
-            used += ", included in the plan"
-        return f"{used}. {self.balance or 'The balance is unavailable'}."
-
-
-NOTHING_SPENT = Bill(Decimal(0), Price("unknown"), None)
-
-
 class Accountant:
-    """`check_limits` comes before the prompt. `settle` always comes, and last."""
+    """`check_limits` and `begin` come before the prompt. `settle` always comes, and only `add_late` after it."""
 
     def __init__(self, spender: Spender, config: AgentConfig, warn: Warn) -> None:
-        self._spender = spender
+        self._spender = Spender(**{name: _storable(text) for name, text in vars(spender).items()})
         self._config = config
         self._warn = warn
         self._ledger = Ledger(state_dir())
+        self._page = Page(self._ledger.journal.folder)
+        self._turn_id = uuid.uuid4().hex
+        self._revisions = itertools.count()
         self._began = time.monotonic()
-        self._seconds_left = BALANCE_SECONDS
+        self._closing_seconds = BALANCE_SECONDS
         self._limits: Limits | None = None
-        self._before: Balance | None = None
-        self._after: Balance | None = None
-        self._spending = Spending("", False, None)
-        self._entry: Entry | None = None
+        self._circumstances = Circumstances(config.credit_price_usd)
+        self._failure: KiroError | None = None
+        self._duration_ms: int | None = None
+        self._ended_at: datetime | None = None
 
     async def check_limits(self, account: str, read_balance: ReadBalance) -> None:
-        self._limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
-        self._before = await self._read_balance(read_balance, _FIRST_READ_SECONDS)
-        for warning in await asyncio.to_thread(self._limits.check, self._before, datetime.now(UTC)):
-            self._warn(warning)
+        self._limits = limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
+        began, before = time.monotonic(), None
+        try:
+            before = await _within(GUARD_SECONDS if limits.guards_room else _FIRST_READ_SECONDS, read_balance)
+        except TimeoutError:
+            if limits.guards_room:
+                raise balance_too_late() from None
+        finally:
+            self._closing_seconds -= min(time.monotonic() - began, _FIRST_READ_SECONDS)
+        self._circumstances = replace(self._circumstances, before=before)
+        await self._in_thread(lambda: self._admit(limits, before))
 
     async def begin(self, model: str) -> None:
-        self.note(Spending(model, True, None))
+        """From here on, the turn is booked even if this process is killed."""
+
+        def write_down() -> None:
+            self._page.write(self._entry(Spending(model, True, None), "running"))
+            self._page.sync()
+
+        try:
+            await self._in_thread(write_down)
+        except KiroError as error:
+            self._warn(f"If this run is killed, its credits will not be counted. {error}")
 
     def note(self, spending: Spending) -> None:
-        self._spending = spending
-
-    async def add_late(self, spending: Spending) -> None:
-        """Credits that Kiro reported after the turn was settled. `spending` holds the new total."""
-        assert self._entry
-        more = (spending.metered or Decimal(0)) - (self._spending.metered or 0)
-        self.note(spending)
-        await self._record(replace(self._entry, metered=more, cost_usd=None, duration_ms=0))
+        """Appends a line to an open file, and waits for no lock and no disk."""
+        if self._page.is_running:
+            with suppress(KiroError):
+                self._page.write(self._entry(replace(spending, prompt_sent=True), "running"))
 
     async def read_closing_balance(self, read_balance: ReadBalance, prompt_sent: bool) -> None:
         """Its answer also flushes out any credits that Kiro sends after the turn's end."""
+        self._ended_at = datetime.now(UTC)  # A balance read from now on may already show this turn.
         if prompt_sent or self._limits is None:
-            self._after = await self._read_balance(read_balance, self._seconds_left)
+            with suppress(TimeoutError):
+                self._circumstances = replace(
+                    self._circumstances, after=await _within(self._closing_seconds, read_balance)
+                )
 
     async def explain(self, failure: KiroError) -> KiroError:
         """The failure as the balance explains it. An exhausted quota starts the pause that prevents a storm."""
         if failure.retry_not_before:
             return failure  # One of our own limits, not news from Kiro.
-        balance, now = self._after or self._before, datetime.now(UTC)
+        balance, now = self._balance, datetime.now(UTC)
         failure = in_light_of_balance(failure, balance, now)
-        if failure.code is ErrorCode.QUOTA_EXHAUSTED and self._limits:
+        if failure.code is ErrorCode.QUOTA_EXHAUSTED and (limits := self._limits):
             try:
-                await asyncio.to_thread(self._limits.start_cool_down, balance, now)
+                await self._in_thread(
+                    lambda: self._ledger.set_cool_down(limits.account, CoolDown.starting(now, balance))
+                )
             except KiroError as error:
                 self._warn(f"Later runs will not know that the quota is spent. {error}")
         return failure
 
     async def settle(self, spending: Spending, failure: KiroError | None = None) -> Bill:
-        self.note(spending)
-        metered = spending.metered if spending.prompt_sent else Decimal(0)
-        cost = price(metered, self._before, self._after, self._config.credit_price_usd)
-        spender = self._spender
-        self._entry = Entry(
-            run_id=spender.run_id,
-            company_id=spender.company_id,
-            agent_id=spender.agent_id,
-            project_id=spender.project_id,
-            task_id=spender.task_id,
-            model=spending.model,
-            billing_type=cost.billing_type,
-            metered=metered,
-            cost_usd=cost.cost_usd,
-            duration_ms=round((time.monotonic() - self._began) * 1000),
-            finished_at=datetime.now(UTC),
-        )
-        await self._record(self._entry)
-        return Bill(metered, cost, self._after or self._before, spending.is_lower_bound)
+        self._failure, self._duration_ms = failure, self._elapsed_ms()
+        await self._in_thread(lambda: self._book(self._page, lambda: self._take_room(spending)))
+        return self._bill(spending)
 
-    async def _record(self, entry: Entry) -> None:
+    async def add_late(self, spending: Spending) -> None:
+        """Credits that Kiro reported after the turn was settled. `spending` holds the new total."""
+        page, entry = Page(self._ledger.journal.folder), self._entry(spending, self._outcome(spending))
+        await self._in_thread(lambda: self._book(page, lambda: page.write(entry)))
+
+    @property
+    def _balance(self) -> Balance | None:
+        return self._circumstances.after or self._circumstances.before
+
+    async def _in_thread(self, work: Callable[[], None]) -> None:
         try:
-            await asyncio.to_thread(self._ledger.record, entry)
-        except KiroError as error:
-            self._warn(f"This run is missing from the credit ledger. {error}")
+            await asyncio.to_thread(work)
+        finally:
+            while self._ledger.news:
+                self._warn(self._ledger.news.pop(0))
 
-    async def _read_balance(self, read_balance: ReadBalance, seconds: float) -> Balance | None:
-        began, balance = time.monotonic(), None
-        with suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                balance = await read_balance()
-        self._seconds_left -= time.monotonic() - began
-        return balance
+    def _admit(self, limits: Limits, before: Balance | None) -> None:
+        with suppress(KiroError):  # The check below reports it.
+            typical = self._ledger.typical(self._spender.agent_id)
+            self._circumstances = replace(self._circumstances, typical=typical)
+        if not limits.guards_room:
+            self._ledger.news += limits.check(before, datetime.now(UTC))
+            return
+        with self._ledger.journal.alone("room", _ROOM_LOCK_SECONDS):
+            self._ledger.news += limits.check(before, datetime.now(UTC))
+            with suppress(KiroError):  # `begin` reports it.
+                self._page.write(self._entry(Spending("", True, None), "admitted"))
+
+    def _take_room(self, spending: Spending) -> None:
+        """Price the turn after those that ended before it, and let those that end after it see so."""
+        limits, before = self._limits, self._circumstances.before
+        if not (spending.prompt_sent and limits and before and before.room):
+            self._page.write(self._entry(spending, self._outcome(spending)))
+            return
+        with self._ledger.journal.alone("room", _ROOM_LOCK_SECONDS):
+            with suppress(KiroError):
+                taken = self._ledger.look(lambda view: view.taken(limits.account, before.read_at))
+                self._circumstances = replace(self._circumstances, taken=taken)
+            self._page.write(self._entry(spending, self._outcome(spending)))
+
+    def _book(self, page: Page, write_down: Callable[[], None]) -> None:
+        """Either of the journal and the database is enough to keep the turn."""
+        is_written = is_booked = False
+        try:
+            with suppress(KiroError):
+                write_down()
+                is_written = True
+            assert page.entry
+            self._ledger.record(page.entry, patience=RUN_PATIENCE_SECONDS)
+            is_booked = True
+        except KiroError as error:
+            with suppress(KiroError):
+                page.sync()
+            if not is_written:
+                self._ledger.news.append(f"This run is missing from the credit ledger. {error}")
+            elif not isinstance(error, BusyError):
+                self._ledger.news.append(f"This run waits in the journal until the ledger can be written. {error}")
+        finally:
+            page.close(is_booked=is_booked)
+
+    def _outcome(self, spending: Spending) -> Outcome:
+        if self._failure is None:
+            return "succeeded"
+        if self._failure.code is ErrorCode.CANCELLED:
+            return "cancelled"
+        return "failed" if spending.prompt_sent else "refused"
+
+    def _bill(self, spending: Spending) -> Bill:
+        metered = spending.metered if spending.prompt_sent else Decimal(0)
+        price, estimate = self._circumstances.price(metered), None
+        if spending.prompt_sent and price.cost_usd is None:
+            was_turned_away = self._failure is not None and self._failure.code in _TURNED_AWAY
+            estimate = self._circumstances.estimate(metered, was_turned_away=was_turned_away)
+        return Bill(metered, price, self._balance, spending.is_lower_bound, estimate)
+
+    def _entry(self, spending: Spending, outcome: Outcome) -> Entry:
+        spender, config, bill = self._spender, self._config, self._bill(spending)
+        charge = bill.estimate or bill.price
+        guess = bill.estimate.credits if bill.estimate and bill.metered is None else self._circumstances.typical
+        return Entry(
+            *(spender.run_id, spender.company_id, spender.agent_id, spender.project_id, spender.task_id),
+            model=_storable(spending.model),
+            billing_type=bill.price.billing_type,
+            metered=bill.metered,
+            cost_usd=bill.price.cost_usd,
+            duration_ms=self._elapsed_ms() if self._duration_ms is None else self._duration_ms,
+            finished_at=self._ended_at or datetime.now(UTC),
+            turn_id=self._turn_id,
+            revision=next(self._revisions),
+            outcome=outcome,
+            error_code=self._failure.code.value if self._failure else "",
+            is_lower_bound=spending.is_lower_bound,
+            account=self._limits.account if self._limits else "",
+            guess=ASSUMED_CREDITS if guess is None else guess,
+            charge_usd=(spender.host == "paperclip" and charge.amount_usd) or Decimal(0),
+            charge_type=charge.billing_type,
+            agent_name=spender.agent_name[:_LONGEST_NAME_CHARS],
+            project_name=spender.project_name[:_LONGEST_NAME_CHARS],
+            task_name=spender.task_name[:_LONGEST_NAME_CHARS],
+            monthly_limit=config.monthly_credit_limit if self._limits else None,
+            reserve=config.reserve_credits,
+            allows_overage=config.allow_overage,
+        )
+
+    def _elapsed_ms(self) -> int:
+        return round((time.monotonic() - self._began) * 1000)
+
+
+async def _within(seconds: float, read_balance: ReadBalance) -> Balance | None:
+    """The time is counted in slices, so that a stall of our own loop uses up only one, however long it lasts."""
+    reading = asyncio.ensure_future(read_balance())
+    try:
+        for _ in range(round(seconds / _SLICE_SECONDS)):
+            await asyncio.wait([reading], timeout=_SLICE_SECONDS)
+            if reading.done():
+                return reading.result()
+        raise TimeoutError
+    finally:
+        if reading.cancel():
+            await asyncio.gather(reading, return_exceptions=True)
+
+
+def _storable(text: str) -> str:
+    """SQLite refuses half of a surrogate pair, which JSON lets a host send."""
+    return text.encode(errors="replace").decode()

@@ -1,7 +1,7 @@
 """What is left of an account's plan."""
 
-from dataclasses import dataclass
-from datetime import UTC, date, datetime, time
+from dataclasses import dataclass, field
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from ..contract.loose import Json
@@ -28,6 +28,7 @@ class Balance:
     bonuses: tuple[Bonus, ...] = ()
     can_overspend: bool | None = None
     overage_rate: Decimal = DEFAULT_OVERAGE_RATE
+    read_at: datetime = field(default_factory=lambda: datetime.now(UTC), compare=False)
 
     @property
     def tier(self) -> str:
@@ -43,10 +44,15 @@ class Balance:
         return None if self.included is None else max(self.included - self.used, Decimal(0)) + self.bonus_left
 
     @property
+    def has_overage(self) -> bool:
+        """Whether there is a way past the plan. Where Kiro does not say, having gone past shows it."""
+        if self.can_overspend is None:
+            return self.included is not None and self.used > self.included
+        return self.can_overspend
+
+    @property
     def is_exhausted(self) -> bool:
-        """No room, and no way past it. Where Kiro does not say, having gone past shows that there is one."""
-        has_gone_past = self.can_overspend is None and self.used > (self.included or 0)
-        return self.room == 0 and not self.can_overspend and not has_gone_past
+        return self.room == 0 and not self.has_overage
 
     @property
     def spent(self) -> Decimal:
@@ -60,6 +66,15 @@ class Balance:
     def resets_at(self) -> datetime | None:
         """Kiro names a day and no zone, so this is midnight UTC."""
         return datetime.combine(self.resets_on, time(), UTC) if self.resets_on else None
+
+    @property
+    def cycle_began_at(self) -> datetime | None:
+        """Takes the cycle to be the month before the reset."""
+        resets_at = self.resets_at
+        return resets_at and resets_at - timedelta(days=(resets_at.replace(day=1) - timedelta(days=1)).day)
+
+    def coming_reset(self, now: datetime) -> datetime | None:
+        return self.resets_at if self.resets_at and self.resets_at > now else None
 
     def __str__(self) -> str:
         of_plan = "" if self.included is None else f" of {show(self.included)}"

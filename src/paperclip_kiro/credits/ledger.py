@@ -1,60 +1,38 @@
-"""Every run's credits and cost, with running totals. It holds no prompt, reply or tool data."""
+"""Every run's credits and cost: the database, and the journal of turns that it does not have yet."""
 
 import sqlite3
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
+from ..contract.errors import KiroError
 from ..contract.reports import timestamp
-from ..database import Database
+from ..database import BUSY_SECONDS, DamagedError, Database, inode_of
+from . import repair
+from .entry import Entry as Entry
+from .entry import month_of as month_of
+from .journal import Journal
+from .pause import CoolDown, read_cool_down, write_cool_down
+from .tables import ADDITIONS, COLUMNS, MIGRATIONS, SCALE, SUMS, TOTALLED, book, month_range
 
-Dimension = Literal["agent", "project", "model", "day"]
+T = TypeVar("T")
+Dimension = Literal["agent", "project", "task", "model", "day"]
 
-# Amounts are stored as whole billionths, so that SQLite adds them exactly.
-_SCALE = Decimal(10**9)
-_CENT = 10**7
+# How long a run waits for the write lock. What it cannot book stays in the journal.
+RUN_PATIENCE_SECONDS = 0.1
+_REPAIR_SECONDS = 30
 
-_SCHEMA_V1 = (
-    """CREATE TABLE runs (
-        run_id TEXT PRIMARY KEY, company_id TEXT NOT NULL, agent_id TEXT NOT NULL,
-        project_id TEXT NOT NULL, task_id TEXT NOT NULL, model TEXT NOT NULL, billing_type TEXT NOT NULL,
-        nano_credits INTEGER, nano_usd INTEGER, duration_ms INTEGER NOT NULL, finished_at TEXT NOT NULL
-    )""",
-    """CREATE TABLE totals (
-        month TEXT, dimension TEXT, name TEXT, runs INTEGER NOT NULL,
-        nano_credits INTEGER NOT NULL, nano_usd INTEGER NOT NULL,
-        unmetered_runs INTEGER NOT NULL, unpriced_runs INTEGER NOT NULL,
-        PRIMARY KEY (month, dimension, name)
-    ) WITHOUT ROWID""",
-    "CREATE TABLE remainders (agent_id TEXT PRIMARY KEY, nano_usd INTEGER NOT NULL)",
-    "CREATE TABLE cool_downs (account TEXT PRIMARY KEY, until TEXT NOT NULL, room TEXT, resets_on TEXT)",
-)
-# A host that executes one run id twice has spent twice, so the row grows.
-_ADD_RUN = """INSERT INTO runs VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-    nano_credits = coalesce(nano_credits + excluded.nano_credits, nano_credits, excluded.nano_credits),
-    nano_usd = coalesce(nano_usd + excluded.nano_usd, nano_usd, excluded.nano_usd),
-    duration_ms = duration_ms + excluded.duration_ms, finished_at = excluded.finished_at"""
-_ADD_TO_TOTAL = """INSERT INTO totals VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET
-    runs = runs + excluded.runs, nano_credits = nano_credits + excluded.nano_credits,
-    nano_usd = nano_usd + excluded.nano_usd, unmetered_runs = unmetered_runs + excluded.unmetered_runs,
-    unpriced_runs = unpriced_runs + excluded.unpriced_runs"""
-
-
-@dataclass(frozen=True)
-class Entry:
-    run_id: str
-    company_id: str
-    agent_id: str
-    project_id: str
-    task_id: str
-    model: str
-    billing_type: str
-    metered: Decimal | None
-    cost_usd: Decimal | None
-    duration_ms: int
-    finished_at: datetime
+_USED = """SELECT coalesce((SELECT nano_credits FROM totals WHERE month = ?1 AND dimension = 'agent' AND name = ?2), 0)
+    + (SELECT coalesce(sum(nano_guess), 0) FROM turns
+       WHERE nano_guess > 0 AND agent_id = ?2 AND finished_at BETWEEN ?3 AND ?4)"""
+_TAKEN = "SELECT sum(nano_credits) FROM turns WHERE finished_at > ? AND finished_at <= ? AND account = ?"
+_TYPICAL = """SELECT avg(nano_credits) FROM (
+    SELECT nano_credits FROM runs WHERE rowid > (SELECT max(rowid) FROM runs) - 2000
+    AND agent_id = ? AND nano_credits > 0 ORDER BY rowid DESC LIMIT 20)"""
 
 
 @dataclass(frozen=True)
@@ -68,82 +46,126 @@ class Total:
 
 
 @dataclass(frozen=True)
-class CoolDown:
-    """An exhausted quota, and the balance at the time."""
+class View:
+    """The database and the journal at one moment, with each turn in only one of them."""
 
-    until: datetime
-    room: Decimal | None
-    resets_on: date | None
+    connection: sqlite3.Connection
+    unbooked: list[Entry]
 
+    def used(self, agent_id: str, month: str) -> Decimal:
+        """What the monthly limit counts. A turn under way counts for what Kiro has reported so far."""
+        own = [entry for entry in self.unbooked if entry.agent_id == agent_id and month_of(entry.finished_at) == month]
+        waiting = sum((entry.metered or 0) if entry.is_open else entry.counted for entry in own)
+        return self._amount(_USED, month, agent_id, *month_range(month)) + waiting
 
-def month_of(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m}"
+    def taken(self, account: str, since: datetime) -> Decimal:
+        """The credits of the account's turns that have ended since then."""
+        now = datetime.now(UTC)  # A clock that was set back leaves turns in the future.
+        ended = [e for e in self.unbooked if e.account == account and not e.is_open and since < e.finished_at <= now]
+        return self._amount(_TAKEN, timestamp(since), timestamp(now), account) + sum(e.metered or 0 for e in ended)
+
+    def claimed(self, account: str) -> Decimal:
+        """What the account's turns that are under way can be expected to use."""
+        return sum((max(e.guess, e.counted) for e in self.unbooked if e.account == account and e.is_open), Decimal(0))
+
+    def _amount(self, query: str, *parameters: object) -> Decimal:
+        return Decimal(self.connection.execute(query, parameters).fetchone()[0] or 0) / SCALE
 
 
 class Ledger:
-    """Methods block, and raise `KiroError` when the database cannot be used."""
+    """Methods block, and raise `KiroError` when the database cannot be used. A damaged one is replaced."""
 
     def __init__(self, state_dir: Path) -> None:
-        self._database = Database.at(state_dir / "ledger.sqlite3", [_SCHEMA_V1])
+        self.journal = Journal(state_dir)
+        self.news: list[str] = []
+        """A sentence for each repair that this instance made."""
+        self._database = Database.at(state_dir / "ledger.sqlite3", MIGRATIONS, ADDITIONS)
 
-    def record(self, *entries: Entry) -> None:
-        """On disk when this returns."""
-        with self._database.writing() as connection:
-            for entry in entries:
-                _record(connection, entry)
+    def record(self, *entries: Entry, patience: float = BUSY_SECONDS) -> None:
+        """On disk when this returns. An entry that is recorded twice counts once."""
+        self.write(lambda connection: book(connection, entries), patience)
+
+    def catch_up(self, patience: float = 0) -> list[Entry]:
+        """Book what the dead have left, if the ledger lets us. Returns the entries still in the journal."""
+        live, left = self.journal.read()
+        entries = sorted(filter(None, left.values()), key=lambda entry: entry.finished_at)
+        with suppress(KiroError):
+            if entries:
+                self.record(*entries, patience=patience)
+            for page in left:
+                self.journal.remove(page)
+            return live
+        return live + entries
+
+    def look(self, question: Callable[[View], T], patience: float = 0) -> T:
+        # The journal comes first: a turn that moves meanwhile is then seen twice, not missed.
+        latest = {entry.turn_id: entry for entry in sorted(self.catch_up(patience), key=lambda entry: entry.revision)}
+
+        def ask() -> T:
+            with self._database.reading() as connection:
+                is_booked = "SELECT 1 FROM turns WHERE turn_id = ?"
+                unbooked = [e for e in latest.values() if not connection.execute(is_booked, [e.turn_id]).fetchone()]
+                return question(View(connection, unbooked))
+
+        return self._repairing(ask)
+
+    def read(self, query: str, *parameters: object) -> list[Any]:
+        return self._repairing(lambda: self._database.read(query, *parameters))
+
+    def write(self, change: Callable[[sqlite3.Connection], T], patience: float = RUN_PATIENCE_SECONDS) -> T:
+        def transact() -> T:
+            with self._database.writing(patience) as connection:
+                return change(connection)
+
+        return self._repairing(transact)
 
     def credits_used(self, agent_id: str, month: str) -> Decimal:
-        query = "SELECT nano_credits FROM totals WHERE month = ? AND dimension = 'agent' AND name = ?"
-        rows = self._database.read(query, month, agent_id)
-        return rows[0][0] / _SCALE if rows else Decimal(0)
+        return self.look(lambda view: view.used(agent_id, month))
 
-    def totals(self, dimension: Dimension, month: str) -> list[Total]:
-        order = "name" if dimension == "day" else "nano_credits DESC, name"
-        rows = self._database.read(
-            "SELECT name, runs, nano_credits, nano_usd, unmetered_runs, unpriced_runs "
-            f"FROM totals WHERE month = ? AND dimension = ? ORDER BY {order}",
-            month,
-            dimension,
-        )
-        return [Total(name, runs, used / _SCALE, usd / _SCALE, *gaps) for name, runs, used, usd, *gaps in rows]
+    def typical(self, agent_id: str) -> Decimal | None:
+        """The mean credits of the agent's last 20 metered runs."""
+        [(mean,)] = self.read(_TYPICAL, agent_id)
+        return round(Decimal(mean) / SCALE, 4) if mean else None
+
+    def totals(self, dimension: Dimension, month: str, company_id: str | None = None) -> list[Total]:
+        self.catch_up(RUN_PATIENCE_SECONDS)
+        order = "ORDER BY 1" if dimension == "day" else "ORDER BY 3 DESC, 1"
+        if company_id is None and dimension in TOTALLED:
+            kept = "SELECT name, runs, nano_credits, nano_usd, unmetered_runs, unpriced_runs FROM totals"
+            rows = self.read(f"{kept} WHERE month = ? AND dimension = ? {order}", month, dimension)
+        else:
+            rows = self.read(
+                f"SELECT {COLUMNS[dimension]}, {SUMS} FROM runs "
+                f"WHERE finished_at BETWEEN ? AND ? AND company_id = coalesce(?, company_id) GROUP BY 1 {order}",
+                *month_range(month),
+                company_id,
+            )
+        return [Total(name, runs, used / SCALE, usd / SCALE, *gaps) for name, runs, used, usd, *gaps in rows]
 
     def take_whole_cents(self, agent_id: str, cost_usd: Decimal) -> int:
         """Add a cost to what the agent owes, and take out the whole cents. The rest waits for its next run."""
         with self._database.writing() as connection:
             row = connection.execute("SELECT nano_usd FROM remainders WHERE agent_id = ?", [agent_id]).fetchone()
-            cents, remainder = divmod((row[0] if row else 0) + round(cost_usd * _SCALE), _CENT)
+            cents, remainder = divmod((row[0] if row else 0) + round(cost_usd * SCALE), 10**7)
             connection.execute("REPLACE INTO remainders VALUES (?, ?)", [agent_id, remainder])
         return int(cents)
 
     def cool_down(self, account: str) -> CoolDown | None:
-        rows = self._database.read("SELECT until, room, resets_on FROM cool_downs WHERE account = ?", account)
-        if not rows:
-            return None
-        until, room, resets_on = rows[0]
-        return CoolDown(
-            datetime.fromisoformat(until),
-            Decimal(room) if room else None,
-            date.fromisoformat(resets_on) if resets_on else None,
-        )
+        return self.look(lambda view: read_cool_down(view.connection, account))
 
-    def start_cool_down(self, account: str, pause: CoolDown) -> None:
-        optional = [None if value is None else str(value) for value in (pause.room, pause.resets_on)]
-        with self._database.writing() as connection:
-            connection.execute(
-                "REPLACE INTO cool_downs VALUES (?, ?, ?, ?)", [account, timestamp(pause.until), *optional]
-            )
+    def set_cool_down(self, account: str, pause: CoolDown | None, patience: float = RUN_PATIENCE_SECONDS) -> None:
+        self.write(lambda connection: write_cool_down(connection, account, pause), patience)
 
-    def end_cool_down(self, account: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute("DELETE FROM cool_downs WHERE account = ?", [account])
+    def damage_reports(self) -> list[str]:
+        return [repair.describe(kept) for kept in repair.damaged_files(self._database.path.parent)]
 
-
-def _record(connection: sqlite3.Connection, entry: Entry) -> None:
-    used, usd = (None if amount is None else round(amount * _SCALE) for amount in (entry.metered, entry.cost_usd))
-    finished = timestamp(entry.finished_at)
-    is_new = not connection.execute("SELECT 1 FROM runs WHERE run_id = ?", [entry.run_id]).fetchone()
-    ids = (entry.run_id, entry.company_id, entry.agent_id, entry.project_id, entry.task_id)
-    connection.execute(_ADD_RUN, (*ids, entry.model, entry.billing_type, used, usd, entry.duration_ms, finished))
-    names = {"agent": entry.agent_id, "project": entry.project_id, "model": entry.model, "day": finished[:10]}
-    amounts = (is_new, used or 0, usd or 0, used is None, usd is None and used != 0)
-    connection.executemany(_ADD_TO_TOTAL, [(finished[:7], *name, *amounts) for name in names.items()])
+    def _repairing(self, work: Callable[[], T]) -> T:
+        try:
+            return work()
+        except DamagedError as damage:
+            with self.journal.alone("repair", _REPAIR_SECONDS) as is_alone:
+                if not is_alone:
+                    raise
+                if inode_of(self._database.path) == damage.inode:
+                    self.news.append(repair.describe(repair.replace_damaged(self._database.path)))
+        return work()

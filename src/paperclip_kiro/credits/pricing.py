@@ -25,15 +25,20 @@ class Price:
 
 
 def price(
-    metered: Decimal | None, before: Balance | None, after: Balance | None, credit_price_usd: Decimal = _ZERO
+    metered: Decimal | None,
+    before: Balance | None,
+    after: Balance | None,
+    credit_price_usd: Decimal = _ZERO,
+    taken: Decimal = _ZERO,
 ) -> Price:
     """Price a run from the balance before it, since the balance lags and other runs move it too.
 
+    `taken` is what other runs have been booked for since that balance was read: room that this one cannot have.
     The balance after only confirms the split of a run that crosses the plan's limit.
     """
     if metered is None:
         return Price("unknown")
-    by_plan = _price_by_plan(metered, before, after)
+    by_plan = _price_by_plan(metered, before, after, taken)
     if not credit_price_usd:
         return by_plan
     if by_plan.cost_usd and by_plan.billable_credits:
@@ -42,23 +47,31 @@ def price(
     return Price("credits", by_plan.billable_credits, metered * credit_price_usd)
 
 
-def _price_by_plan(metered: Decimal, before: Balance | None, after: Balance | None) -> Price:
+def moved(before: Balance | None, after: Balance | None) -> Decimal:
+    """What the whole account spent between two readings, as far as they show it."""
+    if before is None or after is None or _was_reset(before, after):
+        return _ZERO
+    return after.spent - before.spent
+
+
+def _price_by_plan(metered: Decimal, before: Balance | None, after: Balance | None, taken: Decimal) -> Price:
     if before is None:
         return Price("unknown")
     if before.tier == "FREE":
         return Price("subscription_included", _ZERO, _ZERO)
     if before.room is None:
         return Price("unknown")
-    if metered <= before.room:
+    billable = metered - max(before.room - taken, _ZERO)
+    if billable <= 0:
         return Price("subscription_included", _ZERO, _ZERO)
-    billable = metered - before.room
     overage = Price("subscription_overage", billable, billable * before.overage_rate)
     if after and _was_reset(before, after):
         # The credits may have gone to either month.
         return replace(overage, billing_type="unknown", estimated=True)
-    if not before.room or (after and abs(after.spent - before.spent - metered) <= _ROUNDING):
-        return overage
-    return replace(overage, estimated=True)
+    unexplained = moved(before, after) - taken - metered
+    # Among runs that overlap, the balance also shows those that are booked after this one.
+    is_confirmed = after is not None and unexplained >= -_ROUNDING and (unexplained <= _ROUNDING or taken > 0)
+    return overage if is_confirmed or not before.room else replace(overage, estimated=True)
 
 
 def _was_reset(before: Balance, after: Balance) -> bool:

@@ -1,0 +1,72 @@
+"""What Paperclip is to hold for each run, kept until it is known to hold it.
+
+A turn's charge is added when the turn is booked, also after a kill. Runs that the first release booked have
+none. These functions block, and raise `KiroError` when the ledger cannot be used.
+"""
+
+import sqlite3
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from decimal import Decimal
+
+from ..contract.result import BillingType
+from ..files import state_dir
+from .ledger import RUN_PATIENCE_SECONDS, Ledger
+from .tables import SCALE, nano
+
+_CENT = 10**7
+_CHARGES = "SELECT run_id, nano_usd, billing_type, estimated FROM charges WHERE agent_id = ? ORDER BY rowid"
+_WAS_CHARGED = "SELECT 1 FROM turns WHERE run_id = ? AND nano_charge > 0"
+
+
+@dataclass(frozen=True)
+class Charge:
+    run_id: str
+    amount_usd: Decimal
+    billing_type: BillingType
+    estimated: bool = False
+
+
+def charges(agent_id: str) -> list[Charge]:
+    """The oldest first."""
+    return Ledger(state_dir()).look(lambda view: _charges(view.connection, agent_id))
+
+
+def gather(agent_id: str, own: Charge, held: Mapping[str, Decimal], *, whole_cents: bool) -> Charge:
+    """What to tell with the run `own`: its cost, and what Paperclip lacks of the runs in `held`.
+
+    `held` is what Paperclip holds for runs that it has closed. Their charges move to this run, whose own stays
+    until a later run finds it held. A host that counts `whole_cents` is told no estimate, and the fraction waits.
+    """
+    ledger = Ledger(state_dir())
+    ledger.catch_up(RUN_PATIENCE_SECONDS)
+    return ledger.write(lambda connection: _gather(connection, agent_id, own, held, whole_cents))
+
+
+def _charges(connection: sqlite3.Connection, agent_id: str) -> list[Charge]:
+    rows = connection.execute(_CHARGES, [agent_id])
+    return [Charge(run_id, usd / SCALE, billing_type, bool(estimated)) for run_id, usd, billing_type, estimated in rows]
+
+
+def _gather(
+    connection: sqlite3.Connection, agent_id: str, own: Charge, held: Mapping[str, Decimal], whole_cents: bool
+) -> Charge:
+    kept = {charge.run_id: charge for charge in _charges(connection, agent_id)}
+    if own.run_id not in kept and connection.execute(_WAS_CHARGED, [own.run_id]).fetchone():
+        own = replace(own, amount_usd=Decimal(0))  # Another run has taken it along.
+    closed = [charge for run_id, charge in kept.items() if run_id in held and run_id != own.run_id]
+    owed = [(own, own.amount_usd), *((charge, charge.amount_usd - held[charge.run_id]) for charge in closed)]
+    parts = [(charge, amount) for charge, amount in owed if amount > 0 and not (whole_cents and charge.estimated)]
+    carried = connection.execute("SELECT nano_usd FROM remainders WHERE agent_id = ?", [agent_id]).fetchone()
+    total = sum(nano(amount) for _, amount in parts) + (carried[0] if carried else 0)
+    remainder = total % _CENT if whole_cents else 0
+    billing_type = parts[0][0].billing_type if parts and total > remainder else own.billing_type
+    estimated = any(charge.estimated for charge, _ in parts) or (own.estimated and not whole_cents)
+
+    connection.execute("REPLACE INTO remainders VALUES (?, ?)", [agent_id, remainder])
+    gone = [(agent_id, charge.run_id) for charge in (own, *closed)]
+    connection.executemany("DELETE FROM charges WHERE agent_id = ? AND run_id = ?", gone)
+    if total > remainder:
+        row = [agent_id, own.run_id, total - remainder, billing_type, estimated]
+        connection.execute("INSERT INTO charges VALUES (?, ?, ?, ?, ?)", row)
+    return Charge(own.run_id, (total - remainder) / SCALE, billing_type, estimated)

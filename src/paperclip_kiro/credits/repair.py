@@ -1,0 +1,69 @@
+"""A damaged ledger is kept under another name, and a new one gets every row that can still be read."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from ..contract.errors import storage_error
+from ..database import Database
+from .tables import ADDITIONS, COLUMNS, MIGRATIONS, SUMS, TOTALLED
+
+_TABLES = "SELECT name FROM sqlite_master WHERE type = 'table'"
+
+
+def replace_damaged(path: Path) -> Path:
+    """Returns the damaged file's new name. At no moment is there no ledger, or an empty one."""
+    kept = path.with_name(f"ledger.damaged-{datetime.now(UTC):%Y%m%dT%H%M%S.%fZ}.sqlite3")
+    fresh = path.with_name("ledger.repair.sqlite3")
+    try:
+        for suffix in ("", "-wal", "-shm"):
+            Path(f"{fresh}{suffix}").unlink(missing_ok=True)
+        with closing(Database(fresh, MIGRATIONS, ADDITIONS)) as database, database.writing() as connection:
+            _salvage(path, connection)
+        os.link(path, kept)
+        with suppress(FileNotFoundError):
+            os.rename(f"{path}-wal", f"{kept}-wal")
+        Path(f"{path}-shm").unlink(missing_ok=True)
+        os.replace(fresh, path)
+    except OSError as error:
+        raise storage_error(f"replace the damaged {path}", error) from None
+    return kept
+
+
+def damaged_files(state_dir: Path) -> list[Path]:
+    return sorted(state_dir.glob("ledger.damaged-*.sqlite3"))
+
+
+def describe(kept: Path) -> str:
+    return (
+        f"The credit ledger was damaged, and is kept as {kept}. The new ledger has what could still be read of it, "
+        "and limits count only that. Delete the damaged file when you no longer need it."
+    )
+
+
+def _salvage(path: Path, fresh: sqlite3.Connection) -> None:
+    for (table,) in fresh.execute(_TABLES).fetchall():
+        for row in _readable_rows(path, table):
+            with suppress(sqlite3.IntegrityError, sqlite3.OperationalError):
+                fresh.execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' * len(row))})", row)
+    # A total that was saved also knows the runs that were lost. Any other is added up again.
+    for dimension in TOTALLED:
+        fresh.execute(
+            f"INSERT OR IGNORE INTO totals SELECT substr(finished_at, 1, 7), ?, {COLUMNS[dimension]}, {SUMS} "
+            "FROM runs GROUP BY 1, 3",
+            [dimension],
+        )
+
+
+def _readable_rows(path: Path, table: str) -> Iterator[tuple[Any, ...]]:
+    """From the front up to the damage, then from the back."""
+    backwards = "month DESC, dimension DESC, name DESC" if table == "totals" else "rowid DESC"
+    for order in ("", f"ORDER BY {backwards}"):
+        with suppress(sqlite3.Error), closing(sqlite3.connect(f"{path.as_uri()}?mode=ro", uri=True)) as damaged:
+            damaged.execute("PRAGMA writable_schema = ON")  # Or a file that was cut short is not read at all.
+            yield from damaged.execute(f"SELECT * FROM {table} {order}")
+            return
