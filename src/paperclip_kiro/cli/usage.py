@@ -12,79 +12,90 @@ from ..contract.errors import KiroError
 from ..contract.loose import Json
 from ..contract.request import AgentContext
 from ..credits.balance import Balance
-from ..credits.ledger import Dimension, Ledger, Total, month_of
-from ..credits.pace import Pace, pace_of
-from ..files import state_dir
+from ..credits.ledger import Dimension, month_of
+from ..credits.overview import overview
 from ..kiro.account import balance_for
+from ..launch.site import site_of
 from ..transcript.redaction import printable
+from .spreadsheet import print_csv
 from .terminal import console, fail, failing_cleanly, print_json, read_agent_config, say
 
 _BAR_WIDTH = 40
+_COLUMNS = ("name", "label", "runs", "credits", "limit", "costUsd", "unmeteredRuns", "unpricedRuns")
+_IN_JSON = ("plan", "planError", "pace", "month", "stops", "unknownRuns", "warnings")
 
 
-def show_usage(by: Dimension, month: str | None, config_file: Path | None, *, ask_kiro: bool, as_json: bool) -> None:
-    now = datetime.now(UTC)
-    month = month or month_of(now)
-    if not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month, re.A):
-        fail(f"--month is {month}, and takes a month such as {month_of(now)}.", as_json=as_json)
+def show_usage(
+    by: Dimension, month: str | None, config_file: Path | None, *, ask_kiro: bool, as_json: bool, as_csv: bool = False
+) -> None:
+    if month and not re.fullmatch(r"\d{4}-(0[1-9]|1[0-2])", month, re.A):
+        fail(f"--month is {month}, and takes a month such as {month_of(datetime.now(UTC))}.", as_json=as_json)
     with failing_cleanly(as_json=as_json):
         context = AgentContext(config=read_agent_config(config_file))
-        totals = Ledger(state_dir()).totals(by, month)
-    balance, trouble = None, None
-    try:
-        balance = asyncio.run(balance_for(context)) if ask_kiro else None
-    except KiroError as error:
-        trouble = str(error)
-    pace = pace_of(balance, now) if balance else None
+        balance, trouble, account = _ask_kiro(context) if ask_kiro and not as_csv else (None, None, None)
+        figures = overview(balance, trouble, month=month, by=[by], recent=0, account=account)
+    rows = figures["totals"][by]
     if as_json:
-        plan = {"plan": balance and balance.to_json(), "planError": trouble, "pace": pace and pace.to_json()}
-        print_json(plan | {"month": month, "by": by, "rows": [_row(total) for total in totals]})
-        return
+        print_json({key: figures[key] for key in _IN_JSON} | {"by": by, "rows": rows})
+    elif as_csv:
+        print_csv(rows, _COLUMNS, dates=("name", "label") if by == "day" else ())
+    else:
+        _show_plan(balance, figures)
+        _show_totals(rows, by, figures["month"])
+        _show_gaps(rows, figures)
+
+
+def _ask_kiro(context: AgentContext) -> tuple[Balance | None, KiroError | None, str | None]:
+    try:
+        return asyncio.run(balance_for(context)), None, site_of(context).account
+    except KiroError as error:
+        return None, error, None
+
+
+def _show_plan(balance: Balance | None, figures: Json) -> None:
     if balance:
-        _show_plan(balance, pace)
-    elif trouble:
-        say(f"The balance is unavailable. {trouble}\n", "yellow")
-    _show_totals(totals, by, month)
-
-
-def _show_plan(balance: Balance, pace: Pace | None) -> None:
-    say(f"{balance}.", "bold")
-    if balance.percent is not None:
+        say(f"{balance}.", "bold")
+    if balance and balance.percent is not None:
         filled = round(min(balance.percent, 100) / 100 * _BAR_WIDTH)
-        colour = "red" if balance.percent >= 100 else "yellow" if pace and pace.runs_out_on else "green"
+        runs_out = figures["pace"] and figures["pace"]["runsOutOn"]
+        colour = "red" if balance.percent >= 100 else "yellow" if runs_out else "green"
         console.print(
             Text.assemble(("█" * filled, colour), ("░" * (_BAR_WIDTH - filled), "dim"), f" {balance.percent}%")
         )
-    if pace:
-        say(str(pace))
-    say("")
+    if figures["forecast"]:
+        say(figures["forecast"])
+    if trouble := figures["planError"]:
+        say(f"The balance is unavailable. {trouble}", "yellow")
+    for stop in figures["stops"]:
+        if stop["message"] != trouble:
+            say(f"{stop['agentName'] + ' is' if stop['agentName'] else 'Runs are'} stopped. {stop['message']}", "red")
+    if balance or trouble or figures["stops"]:
+        say("")
 
 
-def _show_totals(totals: list[Total], by: Dimension, month: str) -> None:
-    if not totals:
+def _show_totals(rows: list[Json], by: Dimension, month: str) -> None:
+    if not rows:
         say(f"The ledger has no runs in {month}.")
         return
+    has_limits = any(row["limit"] for row in rows)
     table = Table(box=None, pad_edge=False, show_footer=True)
     table.add_column(by.capitalize(), f"All of {month}", overflow="fold")
-    table.add_column("Runs", f"{sum(total.runs for total in totals):,}", justify="right")
-    table.add_column("Credits", f"{sum(total.metered for total in totals):,.2f}", justify="right")
-    table.add_column("Cost", f"${sum(total.cost_usd for total in totals):,.2f}", justify="right")
-    for total in totals:
-        name = printable(total.name) or "(none)"
-        table.add_row(name, f"{total.runs:,}", f"{total.metered:,.2f}", f"${total.cost_usd:,.2f}")
+    table.add_column("Runs", f"{sum(row['runs'] for row in rows):,}", justify="right")
+    table.add_column("Credits", f"{sum(row['credits'] for row in rows):,.2f}", justify="right")
+    if has_limits:
+        table.add_column("Limit", justify="right")
+    table.add_column("Cost", f"${sum(row['costUsd'] for row in rows):,.2f}", justify="right")
+    for row in rows:
+        limit = [f"{row['limit']:,.2f}" if row["limit"] else "none"] if has_limits else []
+        name = printable(row["label"]) or "(none)"
+        table.add_row(name, f"{row['runs']:,}", f"{row['credits']:,.2f}", *limit, f"${row['costUsd']:,.2f}")
     console.print(table)
-    if unmetered := sum(total.unmetered_runs for total in totals):
-        say(f"Runs for which Kiro reported no credits: {unmetered:,}.", "yellow")
-    if unpriced := sum(total.unpriced_runs for total in totals):
+
+
+def _show_gaps(rows: list[Json], figures: Json) -> None:
+    if unknown := figures["unknownRuns"]:
+        say(f"Runs whose credits are unknown, and not in these totals: {unknown:,}.", "yellow")
+    if unpriced := sum(row["unpricedRuns"] for row in rows):
         say(f"Runs whose cost is not known, and not counted: {unpriced:,}.", "yellow")
-
-
-def _row(total: Total) -> Json:
-    return {
-        "name": total.name,
-        "runs": total.runs,
-        "credits": float(total.metered),
-        "costUsd": float(total.cost_usd),
-        "unmeteredRuns": total.unmetered_runs,
-        "unpricedRuns": total.unpriced_runs,
-    }
+    for warning in figures["warnings"]:
+        say(warning, "yellow")

@@ -1,13 +1,16 @@
 """Whether the plan will last until it resets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 from ..contract.loose import Json
 from .balance import Balance, show
 
 _DAY = timedelta(days=1)
+# Today and the two days before it.
+_RECENT = timedelta(days=2)
 
 
 @dataclass(frozen=True)
@@ -16,10 +19,14 @@ class Pace:
     projected: Decimal
     """The credits used by the reset, at this rate."""
     runs_out_on: date | None
+    is_spent: bool = False
 
     def __str__(self) -> str:
-        end = f"the plan runs out on {self.runs_out_on}" if self.runs_out_on else "the plan lasts"
-        return f"At {show(self.per_day, 1)} credits a day, {end}: {self.projected:,.0f} credits by the reset."
+        end = f"the plan runs out on {self.runs_out_on:%A, %Y-%m-%d}" if self.runs_out_on else "the plan lasts"
+        rate, total = f"{show(self.per_day, 1)} credits a day", f"{self.projected:,.0f} credits by the reset"
+        if self.is_spent:
+            return f"The plan is spent. The recent pace is {rate}: {total}."
+        return f"At the recent pace of {rate}, {end}: {total}."
 
     def to_json(self) -> Json:
         return {
@@ -29,17 +36,31 @@ class Pace:
         }
 
 
-def pace_of(balance: Balance, now: datetime) -> Pace | None:
-    """Takes the cycle to be the month before the reset. None on its first day, which says too little."""
-    resets_at = balance.resets_at
-    if resets_at is None or resets_at <= now:
+def pace_of(balance: Balance, now: datetime, by_day: Mapping[date, Decimal] | None = None) -> Pace | None:
+    """`by_day` is the ledger's credits. None on a cycle's first day if it has none, which says too little.
+
+    The pace is that of the ledger's recent days, from the first of them that spent anything. Credits that the
+    ledger does not know, such as those of Kiro's editor, have no dates and are spread over the cycle so far.
+    """
+    resets_at, began_at = balance.coming_reset(now), balance.cycle_began_at
+    if resets_at is None or began_at is None:
         return None
-    days_in_cycle = (resets_at.replace(day=1) - _DAY).day
-    days_left = Decimal((resets_at - now) / _DAY)
-    if days_in_cycle - days_left < 1:
+    days = {day: used for day, used in (by_day or {}).items() if used and began_at.date() <= day <= now.date()}
+    if now - began_at < _DAY and not days:
         return None
-    per_day = balance.used / (days_in_cycle - days_left)
+    known = sum(days.values(), Decimal(0))
+    per_day = (balance.used - known if known < balance.used else 0) / _days(now - began_at)
+    if recent := {day: used for day, used in days.items() if day >= now.date() - _RECENT}:
+        per_day += sum(recent.values()) / _days(now - datetime.combine(min(recent), time(), UTC))
+    to_come, room = per_day * Decimal((resets_at - now) / _DAY), balance.room
     runs_out_on = None
-    if balance.room is not None and balance.room < per_day * days_left:
-        runs_out_on = (now + float(balance.room / per_day) * _DAY).date()
-    return Pace(per_day, balance.used + per_day * days_left, runs_out_on)
+    if room == 0:
+        runs_out_on = now.date()
+    elif room is not None and room < to_come:
+        runs_out_on = (now + float(room / per_day) * _DAY).date()
+    return Pace(per_day, balance.used + to_come, runs_out_on, is_spent=room == 0)
+
+
+def _days(span: timedelta) -> Decimal:
+    """At least one: an hour's burst is not a day's pace."""
+    return Decimal(max(span / _DAY, 1))
