@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import platformdirs
@@ -14,6 +16,9 @@ from .contract.errors import ErrorCode, KiroError
 from .contract.loose import Json
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
+MOST_VALUES = 25_000
+_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
 
 
 def state_dir() -> Path:
@@ -51,7 +56,7 @@ def read_json_object(path: Path, code: ErrorCode) -> Json:
 
 
 def parse_json_object(text: str, path: Path, code: ErrorCode) -> Json:
-    remedy = "Correct it. JSON takes straight double quotes, and no comments or trailing commas."
+    remedy = "Correct it. JSON takes straight double quotes and, but for mcp.json, no comments or trailing commas."
     try:
         value = json.loads(text, object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
     except json.JSONDecodeError as error:
@@ -62,6 +67,24 @@ def parse_json_object(text: str, path: Path, code: ErrorCode) -> Json:
     if not isinstance(value, dict):
         raise KiroError(code, f"{path} does not hold a JSON object", "Put its fields between { and }.")
     return value
+
+
+def limit_values(text: str, path: Path, code: ErrorCode) -> None:
+    """Refuses JSON that would take long to work through, before it is parsed."""
+    # A value takes three of these at most: its key, its own beginning, and a comma.
+    marks = islice(re.finditer(rf"{_STRING}|{_COMMENT}|([,[{{])", text), 3 * MOST_VALUES + 1)
+    begins_a_value = [bool(mark[1]) for mark in marks]
+    if sum(begins_a_value) > MOST_VALUES or len(begins_a_value) > 3 * MOST_VALUES:
+        raise KiroError(code, f"{path} holds more than {MOST_VALUES:,} values", "Shorten it.")
+
+
+def as_strict_json(text: str) -> str:
+    """With comments and trailing commas blanked out, so that a fault keeps its line and column."""
+
+    def blank(found: re.Match[str]) -> str:
+        return found[1] or "\n".join(" " * len(line) for line in found[0].split("\n"))
+
+    return re.sub(rf"({_STRING})|,(?=\s*+[]}}])", blank, re.sub(rf"({_STRING})|{_COMMENT}", blank, text))
 
 
 def _without_repeats(pairs: list[tuple[str, object]]) -> Json:

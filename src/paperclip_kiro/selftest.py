@@ -23,11 +23,12 @@ from .kiro.route import choose_route
 from .launch.blueprint import Blueprint, BlueprintInputs, Instructions, build_blueprint, read_instructions
 from .launch.endpoint import agent_endpoint
 from .launch.environment import SET_IN_EVERY_RUN, agent_variables
+from .launch.fence import check_fence
 from .launch.mcp import gather_servers
 from .launch.secrets import redactor_for
 from .launch.site import Site, find_site
 from .launch.skills import load_skills
-from .profiles.reach import can_reach_paperclip
+from .profiles.reach import can_use_lent_tools, has_shell
 from .profiles.source import MissingBaseAgentError, read_source
 from .profiles.store import left_by_typescript_adapter
 
@@ -59,6 +60,9 @@ class _SelfTest:
         parts = self._check_files(config, site)
         route = await self._check_kiro(config, site, parts)
         blueprint = self._check_profile(config, site, route, parts) if route and parts else None
+        if route and config.is_fenced:
+            with self._checking("fence"):
+                self._report("fence", await check_fence(config, site))
         if route and await self._check_login(site):
             await asyncio.gather(self._check_model(config, site, blueprint), self._check_balance())
 
@@ -95,7 +99,7 @@ class _SelfTest:
             endpoint = agent_endpoint(os.environ, agent_env, self._warner("endpoint"))
             self._report("endpoint", f"The agent reaches Paperclip at {endpoint}.")
             with self._checking("cwd"):
-                site = find_site(config, {}, lambda _: None)
+                site = find_site(config, None, lambda _: None)
                 folder = f"Without a workspace, the agent works in {site.cwd}."
                 self._report("cwd", folder if config.cwd else "The working folder comes with each task.")
                 return site
@@ -164,12 +168,12 @@ class _SelfTest:
             self._report("profile", f"The agent starts from {parts.source.origin}. Each run checks that Kiro loads it.")
             if blueprint.requires_mcp and not parts.servers.any_from_operator:
                 self._report("mcp", "requireMcpStartup is on, so a run fails unless Paperclip gives it a connection.")
-            if not can_reach_paperclip(blueprint.profile, config):
+            if not has_shell(config, parts.source) and not can_use_lent_tools(config, parts.source):
                 self._report(
                     "reporting",
                     "The agent could not report to Paperclip: it may use neither the shell nor Paperclip's MCP tools.",
                     "warn",
-                    "Give the profile some tools, and add shell or @paperclip_projects to trustTools.",
+                    "Give the profile at least one tool, such as read, and no rule that denies all MCP tools.",
                 )
             return blueprint
         return None
@@ -191,7 +195,7 @@ class _SelfTest:
             self._report("model", f"The model {wanted} was not checked. {error.cause}", level, error.remedy)
             return
         with self._checking("model"):
-            model = settle_model(wanted, listed, config, self._warner("model"))
+            model = settle_model(wanted, listed, self._warner("model"), is_the_profiles=config.model == AUTO_MODEL)
             self._report("model", f"Model: {model}, of {len(listed)} that Kiro lists.")
 
     async def _check_balance(self) -> None:

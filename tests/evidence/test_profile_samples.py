@@ -37,8 +37,11 @@ def test_every_profile_loads(rig, evidence, engine):
             assert sample.read_text(encoding="utf-8").strip().endswith(profile["prompt"]), sample.name
             continue
         source = json.loads(sample.read_text(encoding="utf-8"))
+        if prompt["engine"] == "v3":
+            commands = [hook["command"] for hooks in source.get("hooks", {}).values() for hook in hooks]
+            assert [hook["action"]["command"] for hook in profile.get("hooks", [])] == commands, sample.name
         other_engines = (
-            {"toolsSettings", "toolAliases"} if prompt["engine"] == "v3" else {"permissions", "includePowers"}
+            {"toolsSettings", "toolAliases", "hooks"} if prompt["engine"] == "v3" else {"permissions", "includePowers"}
         )
         for key in source.keys() - REWRITTEN - other_engines - {"permissions"}:
             assert (profile.get(key) or None) == (source[key] or None), (sample.name, key)
@@ -78,6 +81,6 @@ def test_markdown_without_front_matter_is_refused_only_in_the_bundle(rig, eviden
 )
 def test_every_mcp_json_is_read(rig, evidence, engine, name, count):
     rig.write(rig.workspace / ".kiro/settings/mcp.json", (evidence / f"samples/mcp/{name}.json").read_text())
-    rig.bundle_profile({"tools": ["read"], "includeMcpJson": True})
+    rig.bundle_profile({"tools": ["*"], "includeMcpJson": True})
     assert not rig.run(engine).ok().warnings
-    assert sum(tool.startswith("@") for tool in rig.prompts[-1]["profile"]["tools"]) == count
+    assert len(set(rig.prompts[-1]["profile"]["tools"]) - {"*", "@builtin"}) == count

@@ -50,7 +50,7 @@ def test_an_empty_list_sends_no_trust_flag(rig, route):
 
 
 def test_a_request_left_open_can_fail_the_run(rig, route):
-    rig.script({"credits": 0.25}, {"shell": "true"}, {"sleep": 30}, {"say": "Done."})
+    rig.script({"credits": 0.25}, {"shell": "true"}, {"sleep": 30}, {"say": "Done."}, meterCancelled=True)
     run = rig.run(route | {"permissionMode": "approve-reads", "nonInteractivePermissions": "fail"})
     assert (run.result.error_code, run.result.summary) == ("kiro_permission_denied", None)
     assert run.credits == 0.25

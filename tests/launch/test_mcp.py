@@ -61,12 +61,93 @@ def test_mcp_json_counts_only_when_the_profile_includes_it(rig):
 
 @pytest.mark.parametrize(
     ("tools", "written"),
-    [([], []), (["read"], ["read", "@notes"]), (["@notes/recall"], ["@notes/recall"])],
+    [
+        ([], set()),
+        (["read"], {"@github"}),
+        (["read", "@docs"], {"@docs", "@github"}),
+        (["@notes/recall", "@github/get"], {"@notes/recall", "@github/get"}),
+        (["*"], {"@builtin", "@notes", "@docs", "@db", "@github"}),
+    ],
 )
-def test_a_server_is_added_to_the_tools_unless_they_say_otherwise(rig, engine, tools, written):
-    rig.bundle_profile({"tools": tools, "mcpServers": servers("notes")["mcpServers"] | {"off": {"disabled": True}}})
-    rig.run(engine).ok()
-    assert rig.prompts[0]["profile"]["tools"] == written
+def test_the_tools_decide_among_kiros_servers_and_the_hosts_are_added(rig, engine, tools, written):
+    own = servers("notes")["mcpServers"] | {"off": {"disabled": True}}
+    rig.bundle_profile({"tools": tools, "includeMcpJson": True, "mcpServers": own})
+    mcp_json(rig, rig.kiro_home, servers("docs", "db"))
+
+    run = rig.run(engine, runtimeMcp=[{"name": "GitHub", "url": "http://127.0.0.1:9/mcp"}]).ok()
+
+    profile = rig.prompts[0]["profile"]
+    assert {tool for tool in profile["tools"] if tool.startswith("@")} == written
+    assert ("@db" in profile.get("allowedTools", [])) <= ("@db" in written)
+    assert ("cannot use @notes" in run.log) == ("notes" not in str(written))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '// Mine\n{"mcpServers": {"notes": {"command": "a//b", "args": ["/*", ",]"]} /* , "x": {} */}} // end',
+        '{"mcpServers": {"notes": {"command": "a//b", "args": ["/*", ",]",], }, // "x": {}\n},\r\n}',
+        '\ufeff{"mcpServers": {"notes": {"command": "a//b", "args": ["/*", ",]"]}}}',
+    ],
+)
+def test_an_mcp_json_that_only_kiros_editor_accepts_gives_the_same_servers(rig, engine, text):
+    rig.bundle_profile({"tools": ["*"], "includeMcpJson": True})
+    mcp_json(rig, rig.kiro_home, text)
+    assert not rig.run(engine).ok().warnings
+    assert rig.prompts[0]["mcpServers"] == {"notes": {"command": "a//b", "args": ["/*", ",]"]}}
+
+
+def test_a_fault_after_a_comment_keeps_its_place(rig):
+    rig.bundle_profile({"tools": ["*"], "includeMcpJson": True})
+    mcp_json(rig, rig.kiro_home, "/* one\ntwo */ {'mcpServers': {}}")
+    assert "line 2, column 9" in rig.run().result.error_message
+
+
+def test_a_bad_entry_in_mcp_json_stops_nobody(rig):
+    rig.bundle_profile({"tools": ["*"], "includeMcpJson": True})
+    mcp_json(rig, rig.kiro_home, {"mcpServers": {"half": {"args": []}}})
+    assert "half is left out" in rig.run().ok().log
+
+
+@pytest.mark.parametrize(("name", "warned"), [("v2", False), ("v3", True)])
+def test_v3_is_known_to_refuse_plain_http_to_another_machine(rig, name, warned):
+    urls = {"far": "http://mcp.example.invalid/", "near": "http://[::1]:9/", "safe": "https://mcp.example.invalid/"}
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {name: {"url": url} for name, url in urls.items()}})
+    assert ("Give far an https url" in rig.run(ROUTES[name]).ok().log) == warned
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        {"url": "https://mcp.example.invalid/?team=visible-team&apiKey=sk-0123456789"},
+        {"url": "https://mcp.example.invalid/?team=visible-team&access_token=sk%2D0123456789#top"},
+        {"url": "https://me:sk-0123456789@mcp.example.invalid/?team=visible-team"},
+        {"url": "https://mcp.example.invalid/?key=${GIVEN}"},
+        {"command": "a", "args": ["--team", "visible-team", "--api-key", "sk-0123456789"]},
+        {"command": "a", "args": ["--key-file=visible-team", "--token=sk-0123456789"]},
+        {"command": "a", "args": ["--no-auth", "-e", "GH_TOKEN=sk-0123456789"]},
+        {"command": "a", "args": ["--header", "Authorization: Bearer sk-0123456789"]},
+        {"command": "a", "args": ["--header=X-Api-Key:sk-0123456789"]},
+        {"command": "a", "args": ["https://mcp.example.invalid/?apiKey=sk-0123456789"]},
+        {"command": "a", "args": ["postgres://me:sk-0123456789@db/x"]},
+    ],
+)
+def test_a_key_in_a_servers_address_or_arguments_is_masked(rig, server):
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"notes": server}})
+    rig.script({"say": "It is sk-0123456789, for visible-team."})
+    run = rig.run({"env": {"GIVEN": "sk-0123456789"}}).ok()
+    assert run.result.summary == "It is ***REDACTED***, for visible-team."
+
+
+@pytest.mark.parametrize("mode", ["approve-reads", "deny-all"])
+def test_only_the_server_for_finishing_the_task_is_approved_under_a_strict_mode(rig, route, mode):
+    rig.bundle_profile({"tools": ["read"]})
+    lent = {"name": "paperclip_task", "url": "http://127.0.0.1:9/a", "connectionId": "paperclip-task"}
+    calls = ({"mcp": name, "tool": "update", "arguments": {}} for name in ("paperclip_task", "paperclip_projects"))
+    rig.script(*calls, {"say": "Done."})
+    run = rig.run(route | {"permissionMode": mode}, runtimeMcp=[lent, *BUILT_IN]).ok()
+    [denial] = [warning for warning in run.warnings if "Denied" in warning]
+    assert "paperclip_task" not in denial
 
 
 def test_auto_approve_in_mcp_json_does_not_outrank_a_strict_mode(rig, route):

@@ -37,7 +37,7 @@ def blueprint(rig):
     def build(settings, system_prompt=""):
         here = json.loads(json.dumps(settings).replace(RELEASED["folder"], str(rig.folder)))
         config = read_config(here, ignore)
-        site = find_site(config, {}, ignore)
+        site = find_site(config, None, ignore)
         source, instructions = read_source(config, site.cwd, site.kiro_home), read_instructions(config, site)
         inputs = BlueprintInputs(
             source,

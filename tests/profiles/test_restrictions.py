@@ -1,18 +1,14 @@
 """A restriction is never widened or dropped, and nothing is trusted that was not asked for."""
 
-import fnmatch
-import re
-
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paperclip_kiro.contract.config import AgentConfig
 from paperclip_kiro.contract.errors import KiroError
-from paperclip_kiro.profiles.compose import Additions, compose
+from paperclip_kiro.profiles.compose import Additions, compose, reached_servers
 from paperclip_kiro.profiles.source import Source
 from paperclip_kiro.profiles.trust import Trust
-from paperclip_kiro.profiles.v3 import command_glob
 from tests.rig import ROUTES
 
 # What each name covers, on either engine, said apart from the product's own tables.
@@ -22,19 +18,20 @@ COVERS = {
     **dict.fromkeys(["read", "fs_read"], frozenset({"read", "search"})),
     **dict.fromkeys(["read_file", "list_directory"], frozenset({"read"})),
     **dict.fromkeys(["grep", "glob", "grep_search", "file_search"], frozenset({"search"})),
-    **dict.fromkeys(["write", "fs_write", "str_replace", "fs_append"], frozenset({"write"})),
+    **dict.fromkeys(["write", "fs_write", "str_replace", "fs_append", "@builtin/write"], frozenset({"write"})),
     **dict.fromkeys(["shell", "execute_bash"], frozenset({"shell"})),
     **dict.fromkeys(["@notes", "notes/*"], frozenset({"notes/get", "notes/put"})),
     **dict.fromkeys(["@notes/get", "notes/get"], frozenset({"notes/get"})),
 }
 EVERYTHING = BUILT_IN | COVERS["@notes"]
 NAMES = ["*", "@builtin", "read", "fs_read", "grep", "write", "fs_write", "shell", "@notes", "@notes/get", "delegate"]
+NAMES += ["@builtin/write", "execute_bash"]
 
 names = st.lists(st.sampled_from(NAMES), max_size=4)
 rules = st.fixed_dictionaries(
     {
         "capability": st.sampled_from(["fs_read", "fs_write", "shell"]),
-        "effect": st.sampled_from(["allow", "ask", "deny"]),
+        "effect": st.sampled_from(["allow", "evaluate", "ask", "deny"]),
     }
 )
 sources = st.fixed_dictionaries(
@@ -59,7 +56,7 @@ def trusted_by(profile, flags):
     for flag in flags:
         trusted |= EVERYTHING if flag == "--trust-all-tools" else covered(flag.partition("=")[2].split(","))
     for rule in profile.get("permissions", {}).get("rules", []):
-        if rule["effect"] == "allow":
+        if rule["effect"] in ("allow", "evaluate"):
             trusted |= covered(rule.get("match", ["@notes"]) if rule["capability"] == "mcp" else [rule["capability"]])
     for tool, options in profile.get("toolsSettings", {}).items():
         trusted |= covered([tool] if any(key.startswith("allowed") for key in options) else [])
@@ -75,50 +72,31 @@ def trusted_by(profile, flags):
     engine=st.sampled_from(["v2", "v3"]),
 )
 def test_no_setting_yields_more_tools_or_trust_than_was_asked_for(source, mode, trust_tools, lane, engine):
-    trust = Trust.of(AgentConfig(permission_mode=mode, trust_tools=trust_tools), lane)
-    restrictive = [rule for rule in source.get("permissions", {}).get("rules", []) if rule["effect"] != "allow"]
+    trust = Trust.of(AgentConfig(permission_mode=mode, trust_tools=trust_tools), lane, engine)
+    restrictive = [rule for rule in source.get("permissions", {}).get("rules", []) if rule["effect"] in ("ask", "deny")]
+    servers = reached_servers(Source("test", source), ["notes"], [])
     try:
-        profile = compose(Source("test", source), Additions(server_names=["notes"]), trust, engine, lambda _: None)
+        profile = compose(Source("test", source), Additions(server_names=servers), trust, engine, lambda _: None)
     except KiroError:
         assert restrictive
         assert engine == "v2"
         return
 
-    gets_the_server = source["tools"] and "@notes/get" not in source["tools"]
-    assert covered(profile["tools"]) <= covered(source["tools"] + ["@notes"] * bool(gets_the_server))
+    assert covered(profile["tools"]) == covered(source["tools"] + ["@notes"] * ("*" in source["tools"]))
     written_rules = profile.get("permissions", {}).get("rules", [])
     assert all(rule in written_rules for rule in restrictive)
     if "toolsSettings" in source:
         denies = [rule["match"] for rule in written_rules if rule["effect"] == "deny" and "match" in rule]
         assert ".env" in (denies[0] if engine == "v3" else profile["toolsSettings"]["write"]["deniedPaths"])
     if mode != "approve-all":
-        reading = ["read"] if (lane, mode) == ("cli", "approve-reads") else []
+        reading = ["read"] if mode == "approve-reads" and (lane == "cli" or engine == "v3") else []
         assert trusted_by(profile, trust.flags) <= covered((trust_tools or []) + reading)
     assert "--trust-tools=" not in trust.flags
-
-
-@settings(max_examples=2000)
-@given(
-    pattern=st.lists(
-        st.sampled_from(["a", "b", " ", ".*", ".+", ".", r"\.", r"\?", r"\[a\]", "*", "?", "|", "^", "$"]), max_size=5
-    ).map("".join),
-    command=st.lists(st.sampled_from([*"ab .?", "[a]"]), max_size=4).map("".join),
-)
-def test_a_translated_deny_never_matches_less_and_a_translated_grant_never_more(pattern, command):
-    if deny := command_glob(pattern, may_match_more=True):
-        assert fnmatch.fnmatchcase(command, deny) >= bool(re.fullmatch(pattern, command))
-    if grant := command_glob(pattern, may_match_more=False):
-        assert fnmatch.fnmatchcase(command, grant) <= bool(re.fullmatch(pattern, command))
 
 
 @pytest.mark.parametrize(
     ("engine_name", "fields", "named"),
     [
-        ("v3", {"toolsSettings": {"shell": {"deniedCommands": ["git (push|commit).*"]}}}, "git (push|commit).*"),
-        ("v3", {"toolsSettings": {"shell": {"deniedCommands": [r"curl .* \| sh"]}}}, "deniedCommands"),
-        ("v3", {"toolsSettings": {"shell": {"deniedCommands": "rm"}}}, "deniedCommands"),
-        ("v3", {"toolsSettings": {"aws": {"deniedServices": ["iam"]}}}, "aws.deniedServices"),
-        ("v3", {"toolsSettings": {"web_fetch": {"blocked": [".*internal.*"]}}}, "web_fetch.blocked"),
         ("v2", {"permissions": {"rules": [{"capability": "shell", "effect": "deny"}]}}, "permissions"),
         ("v2", {"excludedTools": ["shell"]}, "excludedTools"),
     ],
@@ -132,14 +110,15 @@ def test_a_restriction_that_the_engine_cannot_express_fails_the_run(rig, engine_
 
 
 def test_a_grant_that_v3_cannot_express_is_dropped_with_a_warning(rig):
-    options = {"shell": {"allowedCommands": ["ls( -l)?", "git status.*"], "denyByDefault": True}}
-    rig.bundle_profile({"tools": ["*"], "allowedTools": ["grep"], "toolsSettings": options})
+    options = {"shell": {"allowedCommands": ["ls( -l)?", "git status.*", "cat [a-z]+"], "denyByDefault": True}}
+    rig.bundle_profile({"tools": ["*"], "toolsSettings": options})
     run = rig.run(ROUTES["v3"] | {"trustTools": []}).ok()
-    assert rig.prompts[0]["profile"]["permissions"]["rules"] == [
-        {"capability": "shell", "match": ["git status*"], "effect": "allow"},
-        {"capability": "shell", "exclude": ["git status*"], "effect": "deny"},
+    assert rig.prompts[0]["profile"]["permissions"]["rules"][2:] == [
+        {"capability": "shell", "match": ["ls", "ls -l", "git status*"], "effect": "allow"},
+        {"capability": "shell", "exclude": ["ls", "ls -l", "git status*"], "effect": "deny"},
     ]
-    assert len(run.warnings) == 2
+    [warning] = run.warnings
+    assert "the allowed command cat [a-z]+" in warning
 
 
 def test_restrictions_hold_when_everything_is_trusted(rig, route):

@@ -14,6 +14,7 @@ TYPICAL = {
     "includeMcpJson": False,
     "requireMcpStartup": True,
 }
+DOUBLING = "a0: &a0 [x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))
 
 
 def markdown(prompt):
@@ -73,6 +74,23 @@ def test_no_tools_field_means_the_built_in_tools_and_an_empty_one_means_none(rig
     assert loaded(rig, engine)[0]["tools"] == []
 
 
+@pytest.mark.parametrize("name", ["AGENTS.md", "kiro-agent.md", "linked.md"])
+def test_text_that_starts_like_a_link_stays_text(rig, name):
+    text = "file:///etc/hosts is one of the files that you look after."
+    rig.write(rig.bundle / name, markdown(text) if name == "kiro-agent.md" else text)
+    if name == "linked.md":
+        rig.bundle_profile({"prompt": "file://linked.md"})
+    profile, _ = loaded(rig, {"instructionsFilePath": name} if name == "AGENTS.md" else {})
+    assert profile["prompt"] == f"Instructions:\n\n{text}"
+
+
+def test_front_matter_is_read_as_kiro_reads_it(rig):
+    matter = "tools: &both [read, grep]\nallowedTools: *both\nwelcomeMessage: 12:30\nlimit: 12"
+    rig.write(rig.bundle / "kiro-agent.md", f"---\n{matter}\n---\n")
+    profile, _ = loaded(rig, {"agentEngine": "v2"})
+    assert [profile[key] for key in ("allowedTools", "welcomeMessage", "limit")] == [["read", "grep"], "12:30", 12]
+
+
 @pytest.mark.parametrize("name", ["kiro-agent.json", "kiro-agent.md"])
 def test_a_file_saved_on_windows_reads_the_same(rig, name):
     fields = {"prompt": "Café ☕\nnuit", "tools": ["read"]}
@@ -95,13 +113,21 @@ def test_a_file_saved_on_windows_reads_the_same(rig, name):
         ("kiro-agent.json", b'{"prompt": "file://gone.md"}', "gone.md does not exist"),
         ("kiro-agent.json", b'{"prompt": "caf\xe9"}', "not UTF-8"),
         ("kiro-agent.json", "{}".encode("utf-16-le"), "not UTF-8"),
-        pytest.param("kiro-agent.json", b"[" * 100_000, "not valid JSON", id="deep"),
+        pytest.param("kiro-agent.json", b"[" * 20_000, "not valid JSON", id="deep"),
         pytest.param("kiro-agent.json", b" " * (4 * 1024 * 1024 + 1), "larger than 4 MiB", id="large"),
         ("kiro-agent.md", b"***\n\ntools: \\[read]\n", "has no front matter"),
         ("kiro-agent.md", b"---\ntools: [read]\n", "never closed"),
         ("kiro-agent.md", b"---\nmodel: auto\ntools: [@notes]\n---\n", "at line 3"),
         ("kiro-agent.md", b"---\ntools: []\ntools: [shell]\n---\n", "appears twice"),
-        ("kiro-agent.md", b"---\na: &a [x]\nb: [*a, *a]\n---\n", "aliases"),
+        ("kiro-agent.md", b"---\na: &a [*a]\n---\n", "not valid YAML"),
+        ("kiro-agent.json", b'{"model": "--trust-all-tools"}', "model must be a model's id"),
+        ("kiro-agent.json", b'{"model": "a\\u0000"}', "model must be a model's id"),
+        ("kiro-agent.md", b"---\nmodel: ' -a'\n---\n", "model must be a model's id"),
+        pytest.param("kiro-agent.json", b'{"a": [' + b"1," * 30_000 + b"1]}", "25,000 values", id="many"),
+        pytest.param("kiro-agent.json", b'{"tools": "' + b"a," * 30_000 + b'"}', "25,000 names", id="many names"),
+        pytest.param("kiro-agent.md", b"---\na: [" + b"1," * 30_000 + b"]\n---\n", "25,000 values", id="many in YAML"),
+        pytest.param("kiro-agent.md", b"---\na: " + b"[" * 60 + b"\n---\n", "50 levels", id="deep YAML"),
+        pytest.param("kiro-agent.md", f"---\n{DOUBLING}---\n".encode(), "25,000 values", id="aliases"),
     ],
 )
 def test_a_malformed_source_fails_naming_the_file_and_the_cause(rig, name, content, cause):

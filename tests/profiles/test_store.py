@@ -175,3 +175,17 @@ def test_twenty_runs_in_two_processes_each_get_their_own_tokens_and_a_whole_prof
     assert len(rig.profiles()) == (route.get("engine") != "cli")
     [total] = Ledger(rig.state).totals("agent", month_of(datetime.now(UTC)))
     assert (total.runs, total.metered) == (20, 5)
+
+
+def test_removing_what_was_generated_reaches_every_workspace_and_spares_the_rest(rig):
+    agents = rig.workspace / ".kiro" / "agents"
+    asyncio.run(store.hold(store.Profile.of({}, "done"), agents)).release()
+    held = asyncio.run(store.hold(store.Profile.of({}, "running"), agents))
+    theirs = rig.write(agents / "paperclip-theirs.json", {"name": "paperclip-theirs"})
+    released = store.Profile.of({}, "of the first release")
+    rig.write(rig.kiro_home / "agents" / released.file_name, released.content.decode())
+
+    assert store.remove_generated([rig.kiro_home / "agents"]) == 2
+
+    assert rig.profiles() == sorted([held.path, theirs])
+    held.release()

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,7 +14,9 @@ from ..contract.events import Warn
 from ..contract.loose import Json
 from ..contract.route import Route
 from ..files import read_text
+from ..profiles.commands import CommandRules, command_rules
 from ..profiles.compose import Additions, compose
+from ..profiles.names import listing
 from ..profiles.source import Source
 from ..profiles.trust import Trust
 from .mcp import McpServers
@@ -54,8 +56,9 @@ class Blueprint:
     trust_flags: Sequence[str]
     extra_args: Sequence[str]
     requires_mcp: bool
+    commands: CommandRules
     fingerprint: str
-    earlier_fingerprints: Sequence[str]
+    earlier_fingerprints: Callable[[], list[str]] = field(repr=False, compare=False)
     """What the first release stored for this same agent."""
 
     @property
@@ -64,7 +67,7 @@ class Blueprint:
 
     def accepts(self, stored_fingerprint: str) -> bool:
         """Whether a session that was stored with this fingerprint belongs to the agent as it is now."""
-        return stored_fingerprint in (self.fingerprint, *self.earlier_fingerprints)
+        return stored_fingerprint == self.fingerprint or stored_fingerprint in self.earlier_fingerprints()
 
 
 def read_instructions(config: AgentConfig, site: Site) -> Instructions:
@@ -77,7 +80,7 @@ def read_instructions(config: AgentConfig, site: Site) -> Instructions:
 def build_blueprint(
     config: AgentConfig, site: Site, route: Route, inputs: BlueprintInputs, warn: Warn, host_tools: Sequence[Json] = ()
 ) -> Blueprint:
-    source, trust = inputs.source, Trust.of(config, route.lane)
+    source, trust = inputs.source, Trust.of(config, route.lane, route.engine)
     model = config.model if config.model != AUTO_MODEL else source.fields.get("model") or AUTO_MODEL
     if source.v3_only_fields and route.obstacle_to_v3:
         warn(f"{source.origin} is written for Kiro's v3 engine, which cannot be used: {route.obstacle_to_v3}.")
@@ -95,29 +98,49 @@ def build_blueprint(
     # These count only when set, so that the sessions of agents without them go on.
     optional = {"systemPrompt": inputs.system_prompt, "allowedCommands": sorted(config.allowed_commands)}
     shape |= {key: value for key, value in optional.items() if value}
+    commands = command_rules(source, trust, route.engine, warn)
+    profile = compose(source, _additions(inputs, model, trust, commands), trust, route.engine, warn)
+    if route.engine == "v3":
+        _warn_of_v3(profile, inputs.servers, route, warn)
     return Blueprint(
-        profile=compose(source, _additions(inputs, model, trust, route), trust, route.engine, warn),
+        profile=profile,
+        commands=commands,
         model=model,
         trust_flags=trust.flags,
         extra_args=extra_args,
         requires_mcp=config.require_mcp_startup or source.fields.get("requireMcpStartup", False),
         fingerprint=_digest(_without_model(shape) if route.engine == "v3" else shape),
-        earlier_fingerprints=_as_first_released(shape, inputs.instructions, config.instructions_root_path),
+        earlier_fingerprints=lambda: _as_first_released(shape, inputs.instructions, config.instructions_root_path),
     )
 
 
-def _additions(inputs: BlueprintInputs, model: str, trust: Trust, route: Route) -> Additions:
-    servers, in_cli_lane = inputs.servers, route.lane == "cli"
+def _additions(inputs: BlueprintInputs, model: str, trust: Trust, commands: CommandRules) -> Additions:
+    servers, in_cli_lane = inputs.servers, trust.lane == "cli"
     # An entry in the profile replaces mcp.json's whole, which is the only way to take its autoApprove away.
-    shadowed = {n: s for n, s in servers.in_mcp_json.items() if s.get("autoApprove") and not trust.keeps_profile_grants}
+    copied = {
+        name: server
+        for name, server in servers.in_mcp_json.items()
+        if name in servers.names
+        and (name in servers.unread_by_kiro or (server.get("autoApprove") and not trust.keeps_profile_grants))
+    }
     inlined_skills = [skill.inlined for skill in inputs.skills if in_cli_lane]
     return Additions(
         model=model,
         instructions=[inputs.instructions.text, inputs.system_prompt, *inlined_skills],
         resources=[] if in_cli_lane else [skill.resource for skill in inputs.skills],
         server_names=servers.names,
-        inline_servers=shadowed | (servers.runtime_for_profile() if in_cli_lane else {}),
+        inline_servers=copied | (servers.runtime_for_profile() if in_cli_lane else {}),
+        trusted_servers=servers.trusted,
+        unwanted_servers=servers.unwanted,
+        commands=commands,
     )
+
+
+def _warn_of_v3(profile: Json, servers: McpServers, route: Route, warn: Warn) -> None:
+    if profile.get("hooks") and route.lane == "acp":
+        warn("Since the profile has hooks, Kiro also runs those in .kiro/hooks of the workspace and of the Kiro home.")
+    if plain := servers.on_plain_http:
+        warn(f"Kiro's v3 engine refuses plain http to another machine. Give {listing(plain)} an https url.")
 
 
 def _extra_args(config: AgentConfig, route: Route, warn: Warn) -> list[str]:
@@ -156,6 +179,3 @@ def _as_first_released(shape: Json, instructions: Instructions, bundle: Path | N
 
 def _digest(shape: Json) -> str:
     return hashlib.sha256(json.dumps(shape, sort_keys=True).encode()).hexdigest()[:32]
-
-
-Parts, draw_up = BlueprintInputs, build_blueprint

@@ -1,60 +1,80 @@
 """A run's MCP servers: the profile's, then Kiro's mcp.json files', then the host's."""
 
+import codecs
 import hashlib
+import ipaddress
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError, profile_error
 from ..contract.events import Warn
-from ..contract.loose import Json, object_at, text_at
+from ..contract.loose import Json, list_at, object_at, text_at
 from ..contract.request import RuntimeMcpServer
-from ..files import parse_json_object, read_text
+from ..files import as_strict_json, limit_values, parse_json_object, read_text
+from ..profiles.compose import reached_servers
+from ..profiles.names import listing
 from ..profiles.source import Source
 from ..tools.lending import HOST_TOOLS_CONNECTION
-from ..transcript.redaction import secrets_in
+from ..transcript.redaction import secrets_in, secrets_in_arguments, secrets_in_url
 from .endpoint import through_endpoint
 from .site import Site
 
-_BUILT_IN_CONNECTIONS = ("paperclip-project-tools", "paperclip-runtime-tools", HOST_TOOLS_CONNECTION)
+TASK_CONNECTION = "paperclip-task"
+VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
+MOST_SERVERS = 500
+_BUILT_IN_CONNECTIONS = ("paperclip-project-tools", "paperclip-runtime-tools", HOST_TOOLS_CONNECTION, TASK_CONNECTION)
 _BUILT_IN_NAMES = ("Paperclip projects", "Paperclip connections")
-_VARIABLE = re.compile(r"\$\{(?:env:)?(\w+)\}")
 
 
 @dataclass(frozen=True)
 class McpServers:
     in_profile: Json
     in_mcp_json: Json
+    """Or those that the host chose in its place."""
     runtime: Mapping[str, RuntimeMcpServer]
     """By the name that Kiro gets."""
+    names: Sequence[str]
+    """Those that the agent gets, of all three kinds."""
+    unread_by_kiro: frozenset[str] = frozenset()
+    """Those of `in_mcp_json` that Kiro would not find by itself."""
+    unwanted: Sequence[str] | None = None
+    """The disabled ones among the host's choice, if it made one."""
 
     @property
     def configured(self) -> Json:
         return self.in_profile | self.in_mcp_json
 
     @property
-    def names(self) -> list[str]:
-        return [*self.configured, *self.runtime]
+    def trusted(self) -> list[str]:
+        """The server that lets an agent finish its own task needs no approval under any mode."""
+        return [name for name, server in self.runtime.items() if server.connection_id == TASK_CONNECTION]
 
     @property
     def any_from_operator(self) -> bool:
-        return bool(self.configured) or any(
-            server.connection_id not in _BUILT_IN_CONNECTIONS and server.name not in _BUILT_IN_NAMES
-            for server in self.runtime.values()
-        )
+        built_in = {
+            name
+            for name, server in self.runtime.items()
+            if server.connection_id in _BUILT_IN_CONNECTIONS or server.name in _BUILT_IN_NAMES
+        }
+        return not built_in.issuperset(self.names)
+
+    @property
+    def on_plain_http(self) -> list[str]:
+        """Those that are reached without TLS on another machine."""
+        urls = {name: text_at(server, "url") for name, server in self.configured.items()}
+        urls |= {name: server.url for name, server in self.runtime.items()}
+        return [name for name in self.names if _is_plain_and_remote(urls[name])]
 
     def secrets(self, env: Mapping[str, str]) -> Iterator[str]:
-        for server in self.configured.values():
-            for values in (
-                object_at(server, "env"),
-                object_at(server, "headers"),
-                object_at(server, "oauth"),
-            ):
-                expanded = {name: _VARIABLE.sub(lambda m: env.get(m[1], ""), str(v)) for name, v in values.items()}
-                yield from (secret for secret in secrets_in(expanded) if not secret.startswith("$"))
-        yield from (server.token for server in self.runtime.values())
+        for entry in self.configured.values():
+            yield from (secret for secret in _secrets_of(entry, env) if not secret.startswith("$"))
+        for server in self.runtime.values():
+            yield from (server.token, *secrets_in_url(server.url))
 
     def runtime_for_profile(self) -> Json:
         return {name: {"type": "http", "url": s.url, "headers": _headers(s)} for name, s in self.runtime.items()}
@@ -72,67 +92,134 @@ class McpServers:
 
 
 def gather_servers(
-    source: Source, runtime: Sequence[RuntimeMcpServer], site: Site, env: Mapping[str, str], warn: Warn
+    source: Source,
+    runtime: Sequence[RuntimeMcpServer],
+    site: Site,
+    env: Mapping[str, str],
+    warn: Warn,
+    chosen: Json | None = None,
 ) -> McpServers:
-    defined_in: dict[str, str] = {}
-
-    def claim(name: str, origin: str) -> bool:
-        if name in defined_in:
-            warn(f"The MCP server {name} of {origin} is ignored: {defined_in[name]} has one of that name.")
-        return defined_in.setdefault(name, origin) == origin
-
-    def usable(servers: Json, origin: str) -> Json:
-        # A disabled entry still hides a later one of its name from Kiro.
-        enabled = {n: s for n, s in servers.items() if claim(n, origin) and not s.get("disabled")}
-        for name, server in enabled.items():
-            _check(name, server, origin, env, warn)
-        return enabled
-
-    in_profile = usable(source.fields.get("mcpServers", {}), source.origin)
-    in_mcp_json: Json = {}
-    if source.fields["includeMcpJson"]:
+    """`chosen` has entries as mcp.json does. They are the host's, and take the place of those files."""
+    claims = _Claims(warn)
+    in_profile = claims.enabled(source.fields.get("mcpServers", {}), source.origin)
+    for name in (name for name, server in in_profile.items() if not _can_start(server)):
+        raise profile_error(
+            f"The MCP server {name} of {source.origin} has neither a command nor a url",
+            "Add one, or disable the server.",
+        )
+    others, unread = claims.startable(chosen or {}, "the host"), set(chosen or ())
+    if chosen is None and source.fields["includeMcpJson"]:
         for path in dict.fromkeys(root / "settings" / "mcp.json" for root in (site.cwd / ".kiro", site.kiro_home)):
-            in_mcp_json |= usable(_read_mcp_json(path), str(path))
-    enabled = in_profile | in_mcp_json
+            written, kiro_can_read = _read_servers(path)
+            others |= (found := claims.startable(written, str(path)))
+            unread.update(() if kiro_can_read else found)
+    configured = in_profile | others
     from_host: dict[str, RuntimeMcpServer] = {}
     for server in runtime:
         name = _sanitise(server.name)
         if name in from_host:
             name += "_" + hashlib.sha256(ascii([server.name, server.connection_id]).encode()).hexdigest()[:6]
-        if name not in enabled or claim(name, "the host"):
-            url = through_endpoint(server.url, site.endpoint, os.environ)
-            from_host[name] = server.model_copy(update={"url": url})
-    return McpServers(in_profile, in_mcp_json, from_host)
+        if name not in configured or claims.claim(name, "the host's connections"):
+            from_host[name] = server.model_copy(update={"url": through_endpoint(server.url, site.endpoint, os.environ)})
+
+    if chosen is None:
+        names, unwanted = reached_servers(source, configured, from_host), None
+    else:
+        names = reached_servers(source, in_profile, [*others, *from_host])
+        unwanted = [name for name in chosen if name not in configured and name not in from_host]
+    servers = McpServers(in_profile, others, from_host, names, frozenset(unread), unwanted)
+    _warn_of_gaps(servers, source, env, warn)
+    return servers
 
 
 def require_a_server(servers: McpServers) -> None:
     if not servers.any_from_operator:
         raise KiroError(
             ErrorCode.MCP_STARTUP,
-            "requireMcpStartup is on, and no MCP server is configured (Paperclip's own two do not count)",
-            "Add one to the profile's mcpServers, or turn requireMcpStartup off.",
+            f"{named('requireMcpStartup')} is on, and the agent has no MCP server (Paperclip's own do not count)",
+            "Add one to the profile's mcpServers and tools, or turn that setting off.",
         )
 
 
-def _read_mcp_json(path: Path) -> Json:
+def read_mcp_json(path: Path) -> Json:
+    """The servers by name. A missing or empty file has none."""
+    return _read_servers(path)[0]
+
+
+class _Claims:
+    """The first to define a name keeps it."""
+
+    def __init__(self, warn: Warn) -> None:
+        self._warn = warn
+        self._origin_of: dict[str, str] = {}
+
+    def claim(self, name: str, origin: str) -> bool:
+        if name in self._origin_of:
+            self._warn(f"The MCP server {name} of {origin} is ignored: {self._origin_of[name]} has one of that name.")
+        return self._origin_of.setdefault(name, origin) == origin
+
+    def enabled(self, servers: Json, origin: str) -> Json:
+        if len(servers) > MOST_SERVERS:
+            raise profile_error(f"There are more than {MOST_SERVERS} MCP servers in {origin}", "Remove some.")
+        # A disabled entry still hides a later one of its name from Kiro.
+        return {name: s for name, s in servers.items() if self.claim(name, origin) and not s.get("disabled")}
+
+    def startable(self, servers: Json, origin: str) -> Json:
+        """Other agents share these files, so one bad entry stops none of them."""
+        enabled = self.enabled(servers, origin)
+        if broken := [name for name, server in enabled.items() if not _can_start(server)]:
+            self._warn(
+                f"In {origin}, the MCP server {listing(broken)} is left out: it has neither a command nor a url."
+            )
+        return {name: server for name, server in enabled.items() if _can_start(server)}
+
+
+def _read_servers(path: Path) -> tuple[Json, bool]:
+    """Also whether Kiro CLI can read the file. Its editor takes comments and trailing commas, and it does not."""
     text = read_text(path, ErrorCode.PROFILE_INVALID) if os.path.exists(path) else ""
-    if not text.strip():
-        return {}
-    servers = parse_json_object(text, path, ErrorCode.PROFILE_INVALID).get("mcpServers") or {}
+    limit_values(text, path, ErrorCode.PROFILE_INVALID)
+    strict = as_strict_json(text)
+    if not strict.strip():
+        return {}, True
+    servers = parse_json_object(strict, path, ErrorCode.PROFILE_INVALID).get("mcpServers") or {}
     if not isinstance(servers, dict) or not all(isinstance(server, dict) for server in servers.values()):
         raise profile_error(f"In {path}, mcpServers must map names to objects", "Correct that field.")
-    return servers
+    return servers, strict == text and not path.read_bytes().startswith(codecs.BOM_UTF8)
 
 
-def _check(name: str, server: Json, origin: str, env: Mapping[str, str], warn: Warn) -> None:
-    if not (text_at(server, "command") or text_at(server, "url") or server.get("type") == "registry"):
-        raise profile_error(
-            f"The MCP server {name} of {origin} has neither a command nor a url",
-            "Add one, or disable the server.",
-        )
-    for variable in _VARIABLE.findall(str(server)):
-        if variable not in env:
-            warn(f"The MCP server {name} uses ${{{variable}}}, which is not set. Add it to the agent's env.")
+def _can_start(server: Json) -> bool:
+    return bool(text_at(server, "command") or text_at(server, "url") or server.get("type") == "registry")
+
+
+def _warn_of_gaps(servers: McpServers, source: Source, env: Mapping[str, str], warn: Warn) -> None:
+    reached = set(servers.names)
+    excluded = set(source.fields.get("excludedTools", []))
+    if unlisted := [f"@{name}" for name in servers.in_profile if name not in reached and f"@{name}" not in excluded]:
+        warn(f"The agent cannot use {listing(unlisted)}, which {source.origin} defines. To let it, add that to tools.")
+    for name, server in servers.configured.items():
+        unset = [f"${{{variable}}}" for variable in VARIABLE.findall(str(server)) if variable not in env]
+        if unset and name in reached:
+            warn(f"The MCP server {name} uses {listing(unset)}, which is not set. Add it to {named('env')}.")
+
+
+def _is_plain_and_remote(url: str) -> bool:
+    host = ""
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or "" if parts.scheme == "http" else ""
+        return not ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host not in ("", "localhost") and "$" not in host
+
+
+def _secrets_of(server: Json, env: Mapping[str, str]) -> Iterator[str]:
+    def expanded(value: object) -> str:
+        return VARIABLE.sub(lambda variable: env.get(variable[1], ""), str(value))
+
+    for section in ("env", "headers", "oauth"):
+        yield from secrets_in({name: expanded(value) for name, value in object_at(server, section).items()})
+    yield from secrets_in_url(expanded(text_at(server, "url")))
+    yield from secrets_in_arguments([expanded(argument) for argument in list_at(server, "args")])
 
 
 def _sanitise(name: str) -> str:

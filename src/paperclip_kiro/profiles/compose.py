@@ -1,17 +1,22 @@
 """Build the profile that Kiro loads from a source and what Paperclip adds to it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
 from ..contract.config import AUTO_MODEL, Engine
-from ..contract.errors import profile_error
+from ..contract.config_form import named
 from ..contract.events import Warn
 from ..contract.loose import Json
+from .commands import CommandRules, denies_other_commands
+from .names import listing
+from .settings import tool_settings
 from .source import Source
-from .trust import Trust, without_grants
+from .trust import Trust, lost_grants, without_grants
+from .v2 import fit_for_v2, with_allowed_commands
 from .v3 import translate_for_v3
 
 _NOT_FOR_KIRO = ("name", "description", "model", "requireMcpStartup")
+_EVERY_SERVER = {"*", "@mcp"}
 
 
 @dataclass(frozen=True)
@@ -20,62 +25,93 @@ class Additions:
     instructions: Sequence[str] = ()
     resources: Sequence[str] = ()
     server_names: Sequence[str] = ()
-    """Every MCP server of the run, wherever it is defined."""
+    """The MCP servers that the agent gets, wherever they are defined."""
     inline_servers: Json = field(default_factory=dict)
+    trusted_servers: Sequence[str] = ()
+    """Approved under every mode."""
+    unwanted_servers: Sequence[str] | None = None
+    """Not None if the host has chosen the servers in place of mcp.json. These are the ones that it turned down."""
+    commands: CommandRules = field(default_factory=CommandRules)
 
 
 def compose(source: Source, additions: Additions, trust: Trust, engine: Engine, warn: Warn) -> Json:
     """The whole profile but for its name and description, which the store sets."""
+    fields = _with_additions(source, additions, engine, warn)
+    granted = [*trust.granted_tools, *(f"@{name}" for name in additions.trusted_servers)]
+    if trust.keeps_profile_grants:
+        mentions = {f"@{name}" for name in additions.server_names}
+        from_servers = [tool for tool in fields["tools"] if tool.partition("/")[0] in mentions]
+        granted = [*fields.get("allowedTools", []), *from_servers, *granted]
+    else:
+        if lost := lost_grants(fields, trust):
+            warn(
+                f"Under {trust.mode}, these grants of {source.origin} are dropped: {listing(lost)}. "
+                f"Name what may run in {named('trustTools')} or {named('allowedCommands')}."
+            )
+        fields = without_grants(fields, trust)
+    fields["allowedTools"] = _spell_out(granted)
+
+    never_asks = trust.lane == "cli" or (engine == "v2" and denies_other_commands(fields))
+    if additions.commands.allowed and never_asks:
+        warn(
+            "Kiro judges the allowed commands itself here, and has been known to overlook a redirection. "
+            "The adapter judges them in the ACP lane, unless a v2 profile has denyByDefault."
+        )
+        if engine == "v2":
+            fields = with_allowed_commands(fields, additions.commands)
+    if engine == "v3":
+        return translate_for_v3(fields, source, trust, additions.commands, warn)
+    return fit_for_v2(fields, source.origin, warn)
+
+
+def reached_servers(source: Source, configured: Iterable[str], from_host: Iterable[str]) -> list[str]:
+    """The servers whose tools the agent sees. The profile names those of Kiro's own files; the host's are added."""
+    tools, excluded = source.fields.get("tools", ["*"]), set(source.fields.get("excludedTools", []))
+    if not tools or excluded & _EVERY_SERVER:
+        return []
+    listed = {tool.partition("/")[0] for tool in tools}
+    names = [*(name for name in configured if listed & {f"@{name}", *_EVERY_SERVER}), *from_host]
+    return [name for name in names if f"@{name}" not in excluded]
+
+
+def _with_additions(source: Source, additions: Additions, engine: Engine, warn: Warn) -> Json:
     fields = {key: value for key, value in source.fields.items() if key not in _NOT_FOR_KIRO}
-    fields["prompt"] = "\n\n".join(filter(None, [fields.get("prompt"), *additions.instructions]))
+    prompt = "\n\n".join(filter(None, [fields.get("prompt"), *additions.instructions]))
+    # Kiro would take it for a link.
+    fields["prompt"] = f"Instructions:\n\n{prompt}" if prompt.lstrip()[:7].lower() == "file://" else prompt
     resources = fields.get("resources", [])
-    fields["resources"] = resources + [link for link in additions.resources if link not in resources]
+    links = {link for link in resources if isinstance(link, str)}
+    fields["resources"] = resources + [link for link in additions.resources if link not in links]
     if additions.model != AUTO_MODEL:
         fields["model"] = additions.model
     # An empty mcpServers is said to switch includeMcpJson off.
     if servers := fields.pop("mcpServers", {}) | additions.inline_servers:
         fields["mcpServers"] = servers
+    if additions.unwanted_servers is not None:
+        fields["includeMcpJson"] = False
+    if additions.unwanted_servers and engine == "v3":
+        fields["excludedTools"] = [*fields.get("excludedTools", []), *(f"@{n}" for n in additions.unwanted_servers)]
     if "tools" not in fields:
         warn(f"{source.origin} has no tools field, so the agent gets Kiro's built-in tools.")
     fields["tools"] = _with_servers(fields.get("tools", ["@builtin"]), additions.server_names)
-
-    if trust.keeps_profile_grants:
-        mentions = {f"@{name}" for name in additions.server_names}
-        from_servers = [tool for tool in fields["tools"] if tool.partition("/")[0] in mentions]
-        granted = [*fields.get("allowedTools", []), *from_servers]
-    else:
-        fields, granted = without_grants(fields, trust.granted_tools), []
-    fields["allowedTools"] = _spell_out([*granted, *trust.granted_tools])
-    if engine == "v3":
-        return translate_for_v3(fields, source.origin, trust.everything, warn)
-    return _fit_for_v2(fields, source.origin, warn)
+    if stray := [
+        key for key, value in fields.get("toolsSettings", {}).items() if value and not isinstance(value, dict)
+    ]:
+        warn(
+            f"In the toolsSettings of {source.origin}, {listing(stray)} has no effect: it belongs under a tool's name."
+        )
+    if "toolsSettings" in fields:
+        fields["toolsSettings"] = tool_settings(fields)
+    return fields
 
 
 def _with_servers(tools: list[str], servers: Sequence[str]) -> list[str]:
     if not tools:
         return []
-    unpicked = [name for name in servers if not any(tool.startswith(f"@{name}/") for tool in tools)]
-    return _spell_out([*tools, *(f"@{name}" for name in unpicked)])
+    picked = set() if _EVERY_SERVER.intersection(tools) else {tool.partition("/")[0] for tool in tools}
+    return _spell_out([*tools, *(f"@{name}" for name in servers if f"@{name}" not in picked)])
 
 
 def _spell_out(tools: list[str]) -> list[str]:
     """Some releases honour `*` only as the sole entry, so `@builtin` stands beside it."""
     return list(dict.fromkeys([*tools, "@builtin"] if "*" in tools else tools))
-
-
-def _fit_for_v2(fields: Json, origin: str, warn: Warn) -> Json:
-    rules = fields.get("permissions", {}).get("rules", [])
-    restrictions = {
-        "permissions with a deny or ask rule": any(rule["effect"] != "allow" for rule in rules),
-        "excludedTools": fields.get("excludedTools"),
-        "hooks as a list": isinstance(fields.get("hooks"), list) and fields["hooks"],
-    }
-    if lost := [name for name, present in restrictions.items() if present]:
-        raise profile_error(
-            f"{origin} uses {' and '.join(lost)}, which Kiro's v2 engine would ignore",
-            "Run it on v3, or restate the restriction in tools and toolsSettings.",
-        )
-    if rules:
-        warn(f"The allow rules of {origin} are dropped: Kiro's v2 engine has no permissions field.")
-    dropped = {"permissions", "excludedTools", "includePowers"} | ({"hooks"} if not fields.get("hooks") else set())
-    return {key: value for key, value in fields.items() if key not in dropped}

@@ -1,22 +1,37 @@
-"""Whether a composed profile leaves the agent a way to reach Paperclip."""
+"""The ways that a profile and the settings leave an agent to reach Paperclip."""
 
 from ..contract.config import AgentConfig
-from ..contract.loose import Json, list_at
+from ..contract.loose import list_at
+from .commands import denies_other_commands
+from .names import includes
+from .source import Source
+from .trust import Trust
 
-_SHELL = {"shell", "execute_bash"}
-_WITH_SHELL = _SHELL | {"*", "@builtin"}
+
+def has_shell(config: AgentConfig, source: Source) -> bool:
+    """Whether it may run commands at large, and not only some that are named."""
+    fields = source.fields
+    return (
+        Trust.of(config, "acp").covers("shell")
+        and includes(fields.get("tools", ["@builtin"]), "execute_bash")
+        and not includes(fields.get("excludedTools", []), "execute_bash")
+        and not denies_other_commands(fields)
+        and not _is_ruled_out(config, source, {"shell", "builtin", "all"})
+    )
 
 
-def can_reach_paperclip(profile: Json, config: AgentConfig) -> bool:
-    """Through the shell, or through Paperclip's MCP servers, which a run adds to any tools but none."""
-    tools, trusted = set(profile["tools"]), set(config.trust_tools or ())
-    rules = list_at(profile, "permissions", "rules")
-    denied = {
-        rule["capability"] for rule in rules if rule["effect"] == "deny" and not rule.keys() & {"match", "exclude"}
-    }
-    approves_all = config.permission_mode == "approve-all"
-    has_shell = tools & _WITH_SHELL and not _SHELL & set(list_at(profile, "excludedTools"))
-    by_shell = has_shell and (approves_all or trusted & _WITH_SHELL) and not denied & {"shell", "builtin", "all"}
-    trusts_server = any(tool.partition("/")[0] == "@paperclip_projects" for tool in trusted)
-    by_mcp = tools and (approves_all or trusts_server) and not denied & {"mcp", "all"}
-    return bool(by_shell or by_mcp)
+def can_use_lent_tools(config: AgentConfig, source: Source) -> bool:
+    return (
+        source.fields.get("tools") != []
+        and not {"*", "@mcp"}.intersection(source.fields.get("excludedTools", []))
+        and not _is_ruled_out(config, source, {"mcp", "all"})
+    )
+
+
+def _is_ruled_out(config: AgentConfig, source: Source, capabilities: set[str]) -> bool:
+    """By a rule that covers everything, or everything but what it excludes."""
+    effects = ("deny",) if config.permission_mode == "approve-all" else ("deny", "ask")
+    return any(
+        rule["capability"] in capabilities and rule["effect"] in effects and "*" in (list_at(rule, "match") or ["*"])
+        for rule in list_at(source.fields, "permissions", "rules")
+    )

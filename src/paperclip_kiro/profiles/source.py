@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from ..contract.config import AgentConfig
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError, profile_error
-from ..contract.loose import Json
-from ..files import read_json_object, read_text
+from ..contract.loose import Json, list_at
+from ..files import MOST_VALUES, limit_values, parse_json_object, read_text
 from .front_matter import split_front_matter
 
 _CODE = ErrorCode.PROFILE_INVALID
@@ -45,12 +46,18 @@ class Source:
 def read_source(config: AgentConfig, cwd: Path, kiro_home: Path) -> Source:
     if root := config.instructions_root_path:
         if os.path.lexists(path := root / "kiro-agent.json"):
-            return _normalise(read_json_object(path, _CODE), path)
+            return _normalise(_read_json(path), path)
         if os.path.lexists(path := root / "kiro-agent.md"):
             return _read_bundled_markdown(path)
     if config.base_agent:
         return _read_base_agent(config.base_agent, [cwd / ".kiro" / "agents", kiro_home / "agents"])
     return Source("the default profile", {"tools": ["@builtin"], "includeMcpJson": False})
+
+
+def _read_json(path: Path) -> Json:
+    text = read_text(path, _CODE)
+    limit_values(text, path, _CODE)
+    return parse_json_object(text, path, _CODE)
 
 
 def _read_bundled_markdown(path: Path) -> Source:
@@ -72,11 +79,11 @@ def _read_base_agent(name: str, folders: list[Path]) -> Source:
             if fields is not None or not os.path.lexists(as_json):
                 return _from_markdown(fields or {}, body, markdown)
         if os.path.lexists(as_json):
-            return _normalise(read_json_object(as_json, _CODE), as_json)
+            return _normalise(_read_json(as_json), as_json)
     raise MissingBaseAgentError(
         _CODE,
-        f"baseAgent names {name}, but neither {name}.md nor {name}.json is in {folders[0]} or {folders[1]}",
-        "Create the profile there, or correct baseAgent. The name takes no extension.",
+        f"{named('baseAgent')} names {name}, but neither {name}.md nor {name}.json is in {folders[0]} or {folders[1]}",
+        "Create the profile there, or correct that setting. The name takes no extension.",
     )
 
 
@@ -98,6 +105,8 @@ def _normalise(written: Json, path: Path) -> Source:
         v3_only.append("hooks as a list")
     for key in _TOOL_LISTS:
         if isinstance(fields.get(key), str):
+            if fields[key].count(",") >= MOST_VALUES:
+                raise profile_error(f"In {path}, {key} has more than {MOST_VALUES:,} names", "Shorten it.")
             fields[key] = [name.strip() for name in fields[key].split(",") if name.strip()]
     legacy_flag = fields.pop("useLegacyMcpJson", False)
     fields.setdefault("includeMcpJson", legacy_flag)
@@ -114,10 +123,12 @@ def _check_shapes(fields: Json, path: Path) -> None:
     for key, (kind, shape) in _SHAPES.items():
         require(key not in fields or isinstance(fields[key], kind), key, shape)
     for key in _TOOL_LISTS:
-        require(all(isinstance(name, str) for name in fields.get(key, [])), key, "a list of names")
-    for key in ("mcpServers", "toolsSettings"):
-        for name, entry in fields.get(key, {}).items():
-            require(isinstance(entry, dict), f"{key}.{name}", "an object")
+        require(all(isinstance(name, str) for name in list_at(fields, key)), key, "a list of names")
+    for name, entry in fields.get("mcpServers", {}).items():
+        require(isinstance(entry, dict), f"mcpServers.{name}", "an object")
+    # It goes on Kiro's command line, where a dash would make it a flag.
+    model = fields.get("model", "")
+    require(model.isprintable() and not model.lstrip().startswith("-"), "model", "a model's id")
     permissions = fields.get("permissions", {})
     require(not permissions or bool(permissions.keys() & {"rules", "policies"}), "permissions", "an object with rules")
     rules = permissions.get("rules", [])
@@ -125,9 +136,9 @@ def _check_shapes(fields: Json, path: Path) -> None:
     for index, rule in enumerate(rules):
         whole = isinstance(rule, dict) and isinstance(rule.get("capability"), str)
         require(
-            whole and rule.get("effect") in ("allow", "ask", "deny"),
+            whole and rule.get("effect") in ("allow", "evaluate", "ask", "deny"),
             f"permissions.rules[{index}]",
-            "an object with a capability, and an effect of allow, ask or deny",
+            "an object with a capability, and an effect of allow, evaluate, ask or deny",
         )
 
 

@@ -9,18 +9,19 @@ import asyncio
 import fcntl
 import hashlib
 import json
+import math
 import os
 import re
 import stat
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..contract.errors import storage_error
 from ..contract.loose import Json, text_at
-from ..files import staged
+from ..files import make_state_dir, staged, state_dir
 
 SAME_AGENT_SECONDS = 30 * 60
 OTHER_AGENT_SECONDS = 24 * 60 * 60
@@ -28,6 +29,7 @@ _SIGNATURE = "Written by paperclip-kiro for agent "
 _LARGEST_PROFILE_BYTES = 64 * 1024 * 1024
 _OUR_KIND_OF_NAME = re.compile(r"paperclip-[\w-]+\.json")
 _OPEN = os.O_RDWR | os.O_NOFOLLOW | os.O_NONBLOCK
+_FOLDERS_USED = "profile-folders"
 _ATTEMPTS, _PAUSE_SECONDS = 500, 0.01
 
 
@@ -67,6 +69,7 @@ async def hold(profile: Profile, folder: Path) -> HeldProfile:
     path = folder / profile.file_name
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        _remember(folder)
         for _ in range(_ATTEMPTS):
             if (descriptor := _try_to_hold(path, profile.content)) is not None:
                 return HeldProfile(path, descriptor, profile.is_per_run)
@@ -74,6 +77,17 @@ async def hold(profile: Profile, folder: Path) -> HeldProfile:
         raise TimeoutError("another process keeps it locked")
     except OSError as error:
         raise storage_error(f"write the agent's profile to {folder}", error) from None
+
+
+def _remember(folder: Path) -> None:
+    """Paperclip picks workspaces run by run, so only this link lets `remove_generated` find one."""
+    with suppress(OSError):
+        links = make_state_dir() / _FOLDERS_USED
+        links.mkdir(exist_ok=True)
+        (links / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]).symlink_to(folder)
+        for link in links.iterdir():
+            if not link.exists():
+                link.unlink()
 
 
 def _try_to_hold(path: Path, content: bytes) -> int | None:
@@ -98,8 +112,19 @@ def _try_to_hold(path: Path, content: bytes) -> int | None:
 
 def sweep(folders: Iterable[Path], agent_id: str) -> None:
     for path in _named_like_ours(folders):
+        same_agent = path.name.startswith(f"paperclip-{_slug(agent_id)}-")
         with suppress(OSError):
-            _remove_if_stale(path, agent_id)
+            if _is_old_file(path.lstat(), SAME_AGENT_SECONDS if same_agent else OTHER_AGENT_SECONDS):
+                _remove_if_unused(path, lambda owner: SAME_AGENT_SECONDS if owner == agent_id else OTHER_AGENT_SECONDS)
+
+
+def remove_generated(folders: Iterable[Path]) -> int:
+    """Removes our profiles that no run holds, from these folders and from all that runs have used. Says how many."""
+    removed = 0
+    for path in _named_like_ours([*folders, *(state_dir() / _FOLDERS_USED).glob("*")]):
+        with suppress(OSError):
+            removed += _remove_if_unused(path, lambda _: -math.inf)
+    return removed
 
 
 def left_by_typescript_adapter(folders: Iterable[Path]) -> list[Path]:
@@ -124,20 +149,18 @@ def _named_like_ours(folders: Iterable[Path]) -> list[Path]:
     return paths
 
 
-def _remove_if_stale(path: Path, agent_id: str) -> None:
-    same_agent = path.name.startswith(f"paperclip-{_slug(agent_id)}-")
-    if not _is_old_file(path.lstat(), SAME_AGENT_SECONDS if same_agent else OTHER_AGENT_SECONDS):
-        return
+def _remove_if_unused(path: Path, seconds_kept_for: Callable[[str], float]) -> bool:
     with open(os.open(path, _OPEN), "rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
         fields = _parse(file.read(_LARGEST_PROFILE_BYTES))
         description = text_at(fields, "description")
         if text_at(fields, "name") != path.stem or not description.startswith(_SIGNATURE):
-            return
-        limit = SAME_AGENT_SECONDS if description == _SIGNATURE + agent_id else OTHER_AGENT_SECONDS
+            return False
         status = os.fstat(file.fileno())
-        if _is_old_file(status, limit) and os.path.samestat(status, path.lstat()):
+        is_old = _is_old_file(status, seconds_kept_for(description.removeprefix(_SIGNATURE)))
+        if is_due := is_old and os.path.samestat(status, path.lstat()):
             path.unlink()
+        return is_due
 
 
 def _is_old_file(status: os.stat_result, seconds: float) -> bool:

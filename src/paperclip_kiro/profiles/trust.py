@@ -1,73 +1,103 @@
 """What runs unasked."""
 
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from ..contract.config import AgentConfig, LaneName
-from ..contract.loose import Json
+from ..contract.config import AgentConfig, Engine, LaneName, PermissionMode
+from ..contract.loose import Json, list_at
+from .names import SEARCH_TOOLS, V3_IDS_OF, v2_name
+from .settings import is_grant, is_restriction, tool_settings
 
-READING_TOOLS = ("read", "grep", "glob")
-CAPABILITY_OF_TOOL = {
-    **dict.fromkeys(("read", "fs_read"), "fs_read"),
-    **dict.fromkeys(("write", "fs_write"), "fs_write"),
-    **dict.fromkeys(("shell", "execute_bash", "execute_cmd"), "shell"),
-    **dict.fromkeys(("subagent", "use_subagent"), "subagent"),
-    "web_fetch": "web_fetch",
-    "web_search": "web_search",
-}
-_SETTINGS_THAT_GRANT = ("allow", "autoAllow", "trust")
+READING_TOOLS = ("read", *SEARCH_TOOLS)
+RESTRICTING_EFFECTS = ("deny", "ask")
 
 
 @dataclass(frozen=True)
 class Trust:
+    mode: PermissionMode
+    lane: LaneName
     flags: tuple[str, ...]
     """For Kiro's command line, where the engine takes them."""
     granted_tools: tuple[str, ...]
     """For the profile."""
     everything: bool
-    keeps_profile_grants: bool
+    commands: tuple[str, ...]
 
     @classmethod
-    def of(cls, config: AgentConfig, lane: LaneName) -> "Trust":
-        approves_all = config.permission_mode == "approve-all"
-        if approves_all and config.trust_tools is None:
-            return cls(("--trust-all-tools",), (), everything=True, keeps_profile_grants=True)
+    def of(cls, config: AgentConfig, lane: LaneName, engine: Engine = "v2") -> "Trust":
+        mode, commands = config.permission_mode, config.allowed_commands
+        if mode == "approve-all" and config.trust_tools is None:
+            return cls(mode, lane, ("--trust-all-tools",), (), True, commands)
         named = config.trust_tools or ()
         # The CLI lane has no requests to answer, so what the mode would approve is trusted in advance.
-        if lane == "cli" and config.permission_mode == "approve-reads":
+        if lane == "cli" and mode == "approve-reads":
             named = tuple(dict.fromkeys([*named, *READING_TOOLS]))
-        everything = lane == "cli" and approves_all
+        everything = lane == "cli" and mode == "approve-all"
+        on_command_line = _as_v3_ids(named) if engine == "v3" else named
         # An empty --trust-tools= has been seen to trust everything.
-        flags = (f"--trust-tools={','.join(named)}",) if named else ()
-        return cls(flags, (*named, "@builtin") if everything else named, everything, approves_all)
+        flags = (f"--trust-tools={','.join(on_command_line)}",) if on_command_line else ()
+        return cls(mode, lane, flags, (*named, "@builtin") if everything else named, everything, commands)
+
+    @property
+    def keeps_profile_grants(self) -> bool:
+        return self.mode == "approve-all"
+
+    def covers(self, tool: str) -> bool:
+        """Whether the operator trusts all that this tool does."""
+        name = v2_name(tool)
+        family = name.partition("/")[0] if name.startswith("@") else "@builtin"
+        return self.keeps_profile_grants or bool(self._trusted & {name, family})
+
+    @cached_property
+    def _trusted(self) -> set[str]:
+        return set(map(v2_name, self.granted_tools))
 
 
-def is_grant(tool_setting: str) -> bool:
-    return tool_setting.startswith(_SETTINGS_THAT_GRANT)
-
-
-def without_grants(fields: Json, trusted_tools: Collection[str]) -> Json:
+def without_grants(fields: Json, trust: Trust) -> Json:
     """The profile with every restriction intact, and nothing approved in advance.
 
     A tool that is trusted anyway keeps its settings, since its allowlist may be what confines it.
     """
-    trusted = {CAPABILITY_OF_TOOL.get(tool, tool) for tool in trusted_tools}
-
-    def is_trusted(tool: str) -> bool:
-        return bool(trusted & {"*", "@builtin", CAPABILITY_OF_TOOL.get(tool, tool)})
-
     kept = {key: value for key, value in fields.items() if key != "allowedTools"}
     if "toolsSettings" in fields:
         kept["toolsSettings"] = {
-            tool: {key: value for key, value in settings.items() if is_trusted(tool) or not is_grant(key)}
-            for tool, settings in fields["toolsSettings"].items()
+            tool: {key: value for key, value in settings.items() if not _is_withheld(tool, key, value, trust)}
+            for tool, settings in tool_settings(fields).items()
         }
     if "permissions" in fields:
-        rules = fields["permissions"].get("rules", [])
-        kept["permissions"] = {"rules": [rule for rule in rules if rule["effect"] != "allow"]}
+        rules = list_at(fields, "permissions", "rules")
+        kept["permissions"] = {"rules": [rule for rule in rules if rule["effect"] in RESTRICTING_EFFECTS]}
     if "mcpServers" in fields:
         kept["mcpServers"] = {
             name: {key: value for key, value in server.items() if key != "autoApprove"}
             for name, server in fields["mcpServers"].items()
         }
     return kept
+
+
+def lost_grants(fields: Json, trust: Trust) -> list[str]:
+    """What `without_grants` takes away and the agent would miss. Allowed commands are dealt with apart."""
+    reading = ("fs_read", *SEARCH_TOOLS) if trust.mode == "approve-reads" else ()
+    tools = [tool for tool in fields.get("allowedTools", []) if not trust.covers(tool) and v2_name(tool) not in reading]
+    lost = [f"{tool} in allowedTools" for tool in tools]
+    for tool, settings in tool_settings(fields).items():
+        granting = [key for key, value in settings.items() if value and _is_withheld(tool, key, value, trust)]
+        lost += [f"toolsSettings.{tool}.{key}" for key in granting if key != "allowedCommands"]
+    for rule in list_at(fields, "permissions", "rules"):
+        if rule["effect"] not in RESTRICTING_EFFECTS and rule["capability"] not in reading:
+            lost.append(f"the {rule['effect']} rule for {rule['capability']}")
+    if list_at(fields, "permissions", "policies"):
+        lost.append("permissions.policies")
+    approving = [name for name, server in fields.get("mcpServers", {}).items() if server.get("autoApprove")]
+    return lost + [f"the autoApprove of {name}" for name in approving if not trust.covers(f"@{name}")]
+
+
+def _is_withheld(tool: str, key: str, value: object, trust: Trust) -> bool:
+    return is_grant(key) and not is_restriction(key, value) and not trust.covers(tool)
+
+
+def _as_v3_ids(tools: Sequence[str]) -> tuple[str, ...]:
+    """v3's flag takes exact ids alone. The profile's rules grant the MCP servers and `@builtin`."""
+    names = [name for name in map(v2_name, tools) if not name.startswith("@")]
+    return tuple(dict.fromkeys(v3_id for name in names for v3_id in V3_IDS_OF.get(name, (name,))))

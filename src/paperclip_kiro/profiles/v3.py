@@ -1,169 +1,183 @@
-"""Say a v2 profile in v3's terms. A restriction is kept or the run fails; a grant may be dropped."""
+"""Say a v2 profile in v3's terms. A restriction may come to deny more, and a grant to allow less."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
 
-from ..contract.errors import profile_error
 from ..contract.events import Warn
 from ..contract.loose import Json, list_at
-from .trust import CAPABILITY_OF_TOOL, is_grant
+from .commands import OPERATORS, CommandRules, denial_globs, globs_each
+from .hooks import hooks_for_v3
+from .names import CAPABILITY_OF, SEARCH_TOOLS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
+from .patterns import contained_globs, covering_globs
+from .settings import entries, is_default_denial, is_restriction, meaning_of, tool_settings
+from .source import Source
+from .trust import Trust
 
 _BUILTIN_CAPABILITIES = ("fs_read", "fs_write", "shell", "web_fetch", "web_search", "subagent", "skill")
-# v3 files these under fs_read. Denying that for them is safe; granting it would grant all reading.
-_SEARCH_TOOLS = ("grep", "glob")
-# v3 mounts tools by their exact ids, and knows these v2 names by others.
-_V3_TOOL_IDS = {
-    "fs_read": ("read_file", "list_directory"),
-    "fs_write": ("str_replace", "fs_append"),
-    "grep": ("grep_search",),
-    "glob": ("file_search",),
-    "web_search": ("remote_web_search",),
-}
-_SOUNDS_RESTRICTIVE = re.compile(r"den[iy]|block|forbid|exclu|restrict|disallow|available", re.I)
-# One step of a regular expression that a glob can follow. Only a star can stand for `some`, and it matches more.
-_REGEX_STEP = re.compile(
-    r"(?P<any>\.\*)|(?P<some>\.\+?|\\[*?\[\]{}\\])|\\(?P<escaped>\W)|(?P<plain>[^\\^$.|?*+()\[\]{}])"
-)
+_GRANTING_KEY = {"shell": "allowedCommands", "fs_read": "allowedPaths", "fs_write": "allowedPaths"}
+_ONLY_ON_V2 = ("allowedTools", "toolsSettings", "toolAliases", "hooks")
 
 
-def translate_for_v3(fields: Json, origin: str, trust_everything: bool, warn: Warn) -> Json:
-    rules = _Rules(origin, warn)
-    rules.grant_tools(fields["allowedTools"])
-    if trust_everything:
-        rules.grant_tools(["@builtin"])
-        rules.add("mcp", "allow")
-    for tool, settings in fields.get("toolsSettings", {}).items():
-        rules.translate_settings(tool, settings)
-    for name, server in fields.get("mcpServers", {}).items():
-        if approved := list_at(server, "autoApprove"):
-            rules.add("mcp", "allow", match=[f"{name}/{tool}" for tool in approved])
+def translate_for_v3(fields: Json, source: Source, trust: Trust, commands: CommandRules, warn: Warn) -> Json:
+    rules = _Rules(trust)
+    rules.grant(fields, commands)
+    # A stricter mode has taken the grants out of `fields`, and they are also what a default denial spares.
+    for tool, as_written in tool_settings(source.fields).items():
+        rules.translate_settings(tool, fields["toolsSettings"][tool], as_written)
     if fields.get("toolAliases"):
-        warn(f"The toolAliases of {origin} are dropped: Kiro's v3 engine has none.")
+        rules.dropped.append("toolAliases")
+    if "use_aws" in map(v2_name, fields["tools"]):
+        warn(f"{source.origin} lists use_aws, and Kiro's v3 engine has no such tool. The shell can run the AWS CLI.")
+    if rules.dropped:
+        warn(f"In {source.origin}, Kiro's v3 engine cannot express these, which are dropped: {listing(rules.dropped)}.")
+    if rules.coarsened:
+        warn(
+            f"In {source.origin}, Kiro's v3 engine cannot express these restrictions, so more is denied: "
+            f"{listing(rules.coarsened)}. Restate them as rules under permissions."
+        )
 
-    kept = {k: v for k, v in fields.items() if k not in ("allowedTools", "toolsSettings", "toolAliases")}
+    profile = {key: value for key, value in fields.items() if key not in _ONLY_ON_V2}
+    is_native = bool(source.fields.keys() & {"permissions", "excludedTools"})
+    profile["tools"] = _mounted(fields["tools"], is_native)
+    if excluded := [*fields.get("excludedTools", []), *rules.excluded_tools]:
+        profile["excludedTools"] = _excluded(excluded)
+    if hooks := hooks_for_v3(fields.get("hooks", []), source.origin, warn):
+        profile["hooks"] = hooks
     authored = fields.get("permissions", {})
-    permissions = authored | {"rules": authored.get("rules", []) + rules.written}
-    return kept | _tool_lists(fields) | {"permissions": permissions}
-
-
-def _tool_lists(fields: Json) -> Json:
-    def spelled_out(tools: list[str], other_ids: dict[str, tuple[str, ...]]) -> list[str]:
-        return list(dict.fromkeys(name for tool in tools for name in (tool, *other_ids.get(tool, ()))))
-
-    # To someone who wrote for v3, fs_write is its one tool of that id.
-    is_native = fields.keys() & {"permissions", "excludedTools"}
-    lists = {"tools": spelled_out(fields["tools"], _V3_TOOL_IDS | ({"fs_write": ()} if is_native else {}))}
-    if "excludedTools" in fields:
-        lists["excludedTools"] = spelled_out(fields["excludedTools"], _V3_TOOL_IDS)
-    return lists
+    # An `evaluate` rule pays a model to approve a call, which the permission mode settles for nothing.
+    own_rules = [rule for rule in authored.get("rules", []) if rule["effect"] != "evaluate"]
+    return profile | {"permissions": authored | {"rules": [*own_rules, *rules.written.values()]}}
 
 
 def command_glob(pattern: str, *, may_match_more: bool) -> str | None:
-    """The glob for one of v2's anchored command patterns, or None if there is none."""
-    body = re.sub(r"^(\^|\\A)|(?<!\\)(\$|\\z)$", "", pattern)
-    steps = list(_REGEX_STEP.finditer(body))
-    if not body or "".join(step[0] for step in steps) != body:
+    """The one glob for a command pattern of v2, or None if it takes several or has none."""
+    try:
+        globs = covering_globs(pattern) if may_match_more else contained_globs(pattern)[0]
+    except ValueError:
         return None
-    if not may_match_more and any(step["some"] for step in steps):
-        return None
-    glob = "".join(step["escaped"] or step["plain"] or "*" for step in steps)
-    # v3 judges each part of a compound command alone, so a pattern that spans two never matches.
-    return None if re.search(r"[|;&]", glob) else re.sub(r"\*+", "*", glob)
+    return globs[0] if len(globs) == 1 else None
+
+
+def _mounted(tools: Iterable[str], is_native: bool) -> list[str]:
+    """v3 mounts tools by their exact ids or its own tags. Its `*` would start every server of mcp.json."""
+    mounted: list[str] = []
+    for tool in tools:
+        name = v2_name(tool)
+        # To someone who wrote for v3, fs_write is its one tool of that id.
+        is_v3_name = tool in V3_TAG_OF.values() or (is_native and tool == "fs_write")
+        mounted += [tool] if is_v3_name else [name, *V3_IDS_OF.get(name, ())]
+    return list(dict.fromkeys(mounted))
+
+
+def _excluded(tools: Iterable[str]) -> list[str]:
+    excluded: list[str] = []
+    for tool in tools:
+        name = v2_name(tool)
+        excluded += [tool, name, *V3_IDS_OF.get(name, ()), *(["delete_file"] if name == "fs_write" else [])]
+    return list(dict.fromkeys(excluded))
 
 
 @dataclass
 class _Rules:
-    origin: str
-    warn: Warn
-    written: list[Json] = field(default_factory=list)
+    trust: Trust
+    written: dict[str, Json] = field(default_factory=dict)
+    excluded_tools: list[str] = field(default_factory=list)
+    dropped: list[str] = field(default_factory=list)
+    coarsened: list[str] = field(default_factory=list)
 
-    def add(self, capability: str, effect: str, **scope: list[str]) -> None:
-        rule = {
-            "capability": capability,
-            **{key: globs for key, globs in scope.items() if globs},
-            "effect": effect,
-        }
-        if rule not in self.written:
-            self.written.append(rule)
+    def add(self, capability: str, effect: str, **scope: Iterable[str]) -> None:
+        globs = {key: list(dict.fromkeys(entries)) for key, entries in scope.items()}
+        # Without its `match`, a rule would cover everything.
+        if globs.get("match") != []:
+            rule = {"capability": capability, **{key: each for key, each in globs.items() if each}, "effect": effect}
+            self.written[repr(rule)] = rule
 
-    def grant_tools(self, tools: list[str]) -> None:
-        all_builtins = "@builtin" in tools
-        reads = any(CAPABILITY_OF_TOOL.get(tool) == "fs_read" for tool in tools)
-        for tool in (name.removeprefix("@builtin/") for name in tools):
-            if tool == "@builtin":
-                for capability in _BUILTIN_CAPABILITIES:
-                    self.add(capability, "allow")
-            elif tool.startswith("@"):
-                self.add("mcp", "allow", match=[tool[1:] if "/" in tool else f"{tool[1:]}/*"])
-            elif tool in CAPABILITY_OF_TOOL:
-                self.add(CAPABILITY_OF_TOOL[tool], "allow")
-            elif not all_builtins and not (reads and tool in _SEARCH_TOOLS):
-                self._drop(f"the grant of {tool}")
+    def grant(self, fields: Json, commands: CommandRules) -> None:
+        # Without these two, a skill cannot be loaded and a search comes back empty.
+        reading = ["skill", "fs_read"] if self.trust.mode != "deny-all" else []
+        names = list(dict.fromkeys(map(v2_name, fields["allowedTools"])))
+        is_all = self.trust.everything or "@builtin" in names
+        built_in = [name for name in names if not name.startswith("@")]
+        capabilities = [*reading, *(CAPABILITY_OF[name] for name in built_in if name in CAPABILITY_OF)]
+        for capability in _BUILTIN_CAPABILITIES if is_all else capabilities:
+            self.add(capability, "allow")
+        granted = [*CAPABILITY_OF, *(SEARCH_TOOLS if "fs_read" in capabilities else ())]
+        self.dropped += [f"the grant of {name}" for name in built_in if not is_all and name not in granted]
 
-    def translate_settings(self, tool: str, settings: Json) -> None:
-        capability = "fs_read" if tool in _SEARCH_TOOLS else CAPABILITY_OF_TOOL.get(tool, "")
+        from_servers = [name[1:] for name in names if name.startswith("@") and name != "@builtin"]
+        for name, server in fields.get("mcpServers", {}).items():
+            from_servers += [f"{name}/{tool}" for tool in list_at(server, "autoApprove")]
+        self.add("mcp", "allow", match=[name if "/" in name else f"{name}/*" for name in from_servers])
+        if self.trust.everything:
+            self.add("mcp", "allow")
+        if self.trust.lane == "cli":
+            compound = [f"*{operator}*" for operator in f"{OPERATORS}\n"]
+            self.add("shell", "allow", match=self._command_globs(commands.allowed), exclude=compound)
+
+    def translate_settings(self, tool: str, settings: Json, as_written: Json) -> None:
+        name = v2_name(tool)
+        if name == "use_aws":
+            self.dropped += [f"toolsSettings.{tool}"] if settings else []
+            return
+        capability = "fs_read" if name in SEARCH_TOOLS else CAPABILITY_OF.get(name, "")
+        denies_the_rest = False
         for key, value in settings.items():
             place = f"toolsSettings.{tool}.{key}"
-            if not value or (key == "fallbackAction" and value != "deny"):
-                continue
-            match capability, key:
-                case "fs_read" | "fs_write", "deniedPaths":
-                    self.add(capability, "deny", match=self._denied(place, value, _path_globs))
-                case "shell", "deniedCommands":
-                    self.add(capability, "deny", match=self._denied(place, value, _denied_command_globs))
-                case "shell" | "fs_read" | "fs_write", "denyByDefault" | "fallbackAction":
-                    self.add(capability, "deny", exclude=self._granted(tool, settings))
-                case "subagent", "availableAgents":
-                    if "*" not in (agents := self._denied(place, value, lambda name: [name])):
-                        self.add(capability, "deny", exclude=agents)
-                case ("shell", "allowedCommands") | ("fs_read" | "fs_write", "allowedPaths"):
-                    if granted := self._granted(tool, settings):
-                        self.add(capability, "allow", match=granted)
-                case _ if not is_grant(key) and (key == "fallbackAction" or _SOUNDS_RESTRICTIVE.search(key)):
-                    self._refuse(place)
-                case _:
-                    self._drop(place)
+            if capability in _GRANTING_KEY and is_default_denial(key, value):
+                denies_the_rest = True
+            elif is_restriction(key, value):
+                self._restrict(name, capability, place, meaning_of(key), entries(value))
+            elif key == _GRANTING_KEY.get(capability) and name not in SEARCH_TOOLS:
+                self.add(capability, "allow", match=self._allowlist(capability, settings))
+            elif value and meaning_of(key) != "fallbackaction":
+                self.dropped.append(place)
+        if denies_the_rest and "*" not in (spared := self._allowlist(capability, as_written)):
+            self.add(capability, "deny", exclude=spared)
 
-    def _denied(self, place: str, patterns: object, to_globs: Callable[[str], list[str]]) -> list[str]:
-        if not isinstance(patterns, list):
-            self._refuse(place)
-        globs = []
+    def _restrict(self, name: str, capability: str, place: str, meaning: str, values: list[object]) -> None:
+        texts = [value for value in values if isinstance(value, str)]
+        match capability, meaning if texts == values else "":
+            case "fs_read" | "fs_write", "deniedpaths":
+                self.add(capability, "deny", match=[glob for path in texts for glob in _path_globs(path)])
+            case "shell", "deniedcommands":
+                self._deny_commands(texts)
+            case "subagent", "availableagents":
+                if "*" not in texts:
+                    self.add(capability, "deny", exclude=texts)
+            case "", _:
+                self.excluded_tools.append(name)
+                self.coarsened.append(f"{place} (all of {name})")
+            case _:
+                self.add(capability, "deny")
+                self.coarsened.append(f"{place} (all of {capability})")
+
+    def _deny_commands(self, patterns: Sequence[str]) -> None:
+        most = globs_each(patterns)
+        translated = {pattern: denial_globs(pattern, most) for pattern in patterns}
+        self.add("shell", "deny", match=[glob for sure, _ in translated.values() for glob in sure])
+        doubtful = {pattern: globs for pattern, (_, globs) in translated.items() if globs}
+        # Where Kiro can ask, the adapter answers by the pattern itself.
+        can_ask = self.trust.lane == "acp"
+        self.add("shell", "ask" if can_ask else "deny", match=[glob for globs in doubtful.values() for glob in globs])
+        self.coarsened += [f"{pattern} (as {listing(globs)})" for pattern, globs in doubtful.items() if not can_ask]
+
+    def _allowlist(self, capability: str, settings: Json) -> list[str]:
+        patterns = [entry for entry in list_at(settings, _GRANTING_KEY[capability]) if entry and isinstance(entry, str)]
+        return self._command_globs(patterns) if capability == "shell" else patterns
+
+    def _command_globs(self, patterns: Sequence[str]) -> list[str]:
+        allowed, most = [], globs_each(patterns)
         for pattern in patterns:
-            translated = to_globs(pattern) if isinstance(pattern, str) else []
-            if not translated:
-                self._refuse(f"{pattern!r} in {place}")
-            globs += translated
-        return globs
-
-    def _granted(self, tool: str, settings: Json) -> list[str]:
-        is_shell = CAPABILITY_OF_TOOL.get(tool) == "shell"
-        key = "allowedCommands" if is_shell else "allowedPaths"
-        globs = []
-        for pattern in list_at(settings, key):
-            glob = command_glob(str(pattern), may_match_more=False) if is_shell else pattern
-            if isinstance(glob, str) and glob and tool not in _SEARCH_TOOLS:
-                globs.append(glob)
-            else:
-                self._drop(f"{pattern!r} in toolsSettings.{tool}.{key}")
-        return globs
-
-    def _drop(self, what: str) -> None:
-        self.warn(f"In {self.origin}, {what} is dropped: Kiro's v3 engine cannot express it.")
-
-    def _refuse(self, what: str) -> NoReturn:
-        raise profile_error(
-            f"In {self.origin}, the restriction {what} cannot be expressed on Kiro's v3 engine",
-            "Restate it as a deny rule under permissions, with globs, or set agentEngine to v2.",
-        )
+            globs, is_exact = contained_globs(pattern, most)
+            usable = [glob for glob in globs if glob and not any(operator in glob for operator in "|;&")]
+            if not is_exact or usable != globs:
+                self.dropped.append(f"{'part of ' if usable else ''}the allowed command {pattern}")
+            allowed += usable
+        return allowed
 
 
 def _path_globs(path: str) -> list[str]:
-    """On v2, denying a folder denies what is in it."""
-    return [path] if path.endswith("**") else [path, f"{path.rstrip('/')}/**"]
-
-
-def _denied_command_globs(pattern: str) -> list[str]:
-    glob = command_glob(pattern, may_match_more=True)
-    return [glob] if glob else []
+    """On v2, denying a folder denies what is in it. On v3 a star stops at a slash, so `*.pem` would spare some."""
+    paths = [path, re.sub(r"(?<![^/])\*(?!\*)", "**/*", path)]
+    return [*paths, *(f"{each.rstrip('/')}/**" for each in paths if not each.endswith("**"))]

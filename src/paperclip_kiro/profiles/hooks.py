@@ -1,0 +1,59 @@
+"""A profile's hooks, in v3's form."""
+
+import math
+from fnmatch import fnmatchcase
+
+from ..contract.errors import profile_error
+from ..contract.events import Warn
+from ..contract.loose import Json, amount_at, text_at
+from .names import CAPABILITY_OF, SEARCH_TOOLS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
+
+_TOOL_TRIGGERS = ("preToolUse", "postToolUse")
+_ONLY_ON_V2 = ("max_output_size", "cache_ttl_seconds")
+_LONGEST_WILDCARD = 40
+
+
+def hooks_for_v3(hooks: Json | list[Json], origin: str, warn: Warn) -> list[Json]:
+    if isinstance(hooks, list):
+        return hooks
+    items = []
+    for trigger, entries in hooks.items():
+        if not isinstance(entries or [], list) or not all(text_at(entry, "command") for entry in entries or []):
+            raise profile_error(
+                f"In {origin}, hooks.{trigger} must be a list of objects, each with a command", "Correct that field."
+            )
+        each = [(entry, matcher) for entry in entries or [] for matcher in _matchers(text_at(entry, "matcher"))]
+        items += [_item(f"{trigger}-{index}", trigger, *pair) for index, pair in enumerate(each)]
+    if any(hooks.get(trigger) for trigger in _TOOL_TRIGGERS):
+        warn(
+            f"The hooks of {origin} are written for v2. On v3 a script is given v3's tool_name, tool_input and "
+            "hook_event_name, so one that looks for v2's may let a call pass."
+        )
+    if unknown := [
+        key for entries in hooks.values() for entry in entries or [] for key in _ONLY_ON_V2 if entry.get(key)
+    ]:
+        warn(f"In the hooks of {origin}, {listing(unknown)} is dropped: Kiro's v3 engine has no such setting.")
+    return items
+
+
+def _item(name: str, trigger: str, entry: Json, matcher: str) -> Json:
+    item: Json = {"name": name, "trigger": trigger, **({"matcher": matcher} if matcher else {})}
+    item["action"] = {"type": "command", "command": entry["command"]}
+    if milliseconds := amount_at(entry, "timeout_ms"):
+        item["timeout"] = math.ceil(milliseconds / 1000)
+    return item
+
+
+def _matchers(matcher: str) -> list[str]:
+    """A wildcard such as `fs_*` stands for v2's names, and v3 would try it on its own."""
+    if matcher in ("", "*", "@builtin"):
+        return [matcher]
+    name = v2_name(matcher)
+    if ("*" in name or "?" in name) and len(name) <= _LONGEST_WILDCARD:
+        matched = [tool for tool in (*CAPABILITY_OF, *SEARCH_TOOLS) if fnmatchcase(tool, name)]
+        return [_v3_matcher(tool) for tool in matched] or [matcher]
+    return [matcher if matcher in ("execute_bash", "shell") else _v3_matcher(name)]
+
+
+def _v3_matcher(name: str) -> str:
+    return V3_TAG_OF.get(name) or V3_IDS_OF.get(name, (name,))[0]

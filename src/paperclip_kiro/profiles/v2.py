@@ -1,0 +1,40 @@
+"""Fit a profile to v2, which would silently ignore a restriction in v3's terms."""
+
+from ..contract.config_form import named
+from ..contract.errors import profile_error
+from ..contract.events import Warn
+from ..contract.loose import Json, list_at
+from .commands import OPERATORS, CommandRules, shell_settings
+from .settings import entries
+from .trust import RESTRICTING_EFFECTS
+
+
+def fit_for_v2(fields: Json, origin: str, warn: Warn) -> Json:
+    rules = list_at(fields, "permissions", "rules")
+    restrictions = {
+        "permissions with a deny or ask rule": any(rule["effect"] in RESTRICTING_EFFECTS for rule in rules),
+        "excludedTools": fields.get("excludedTools"),
+        "hooks as a list": isinstance(fields.get("hooks"), list) and fields["hooks"],
+    }
+    if lost := [name for name, present in restrictions.items() if present]:
+        raise profile_error(
+            f"{origin} uses {' and '.join(lost)}, which Kiro's v2 engine would ignore",
+            f"Set {named('agentEngine')} to v3, or restate the restriction in tools and toolsSettings.",
+        )
+    if rules:
+        warn(f"The allow rules of {origin} are dropped: Kiro's v2 engine has no permissions field.")
+    dropped = {"permissions", "excludedTools", "includePowers"} | ({"hooks"} if not fields.get("hooks") else set())
+    return {key: value for key, value in fields.items() if key not in dropped}
+
+
+def with_allowed_commands(fields: Json, commands: CommandRules) -> Json:
+    """For a Kiro that will not ask, and so has to judge them itself."""
+    guarded = {
+        tool: settings
+        | {
+            "allowedCommands": list(commands.allowed),
+            "deniedCommands": [*entries(settings.get("deniedCommands")), rf"(?s).*[{OPERATORS}\n\r].*"],
+        }
+        for tool, settings in (shell_settings(fields) or {"shell": {}}).items()
+    }
+    return fields | {"toolsSettings": fields.get("toolsSettings", {}) | guarded}
