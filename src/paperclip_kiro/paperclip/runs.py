@@ -10,6 +10,7 @@ from .costs import CostPublisher
 from .recovery import notes, retries
 from .recovery.readiness import self_test as test_environment
 from .recovery.retries import Failure
+from .recovery.task_tool import with_task_tool
 
 __all__ = ["carry_out", "server_stopping", "test_environment"]
 
@@ -40,7 +41,8 @@ async def server_stopping() -> None:
 async def _execute(adapter: Adapter, run: ExecutionContext, controls: Controls) -> ExecutionResult:
     _at_work[run.run_id] = run
     try:
-        return await adapter.execute(run, controls)
+        async with with_task_tool(run) as equipped:
+            return await adapter.execute(equipped, controls)
     finally:
         _at_work.pop(run.run_id, None)
 

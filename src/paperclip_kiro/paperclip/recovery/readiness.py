@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from ...contract.config_reader import read_config
 from ...contract.errors import ErrorCode, KiroError
@@ -10,9 +9,7 @@ from ...contract.loose import Json, list_at, object_at, text_at
 from ...contract.model import ADAPTER_TYPE
 from ...contract.reports import Check, SelfTestReport
 from ...contract.request import AgentContext
-from ...credits.ledger import Ledger
-from ...credits.limits import QUOTA_REMEDY, Limits
-from ...files import state_dir
+from ...credits.limits import QUOTA_REMEDY, why_stopped
 from ...host import Adapter
 from ...kiro.account import balance_for
 from ...launch.site import site_of
@@ -52,7 +49,6 @@ async def _check_limits(context: AgentContext, agent_id: str) -> None:
         balance = await balance_for(context)  # The self-test has just read it afresh.
     if balance and balance.is_exhausted:
         raise KiroError(ErrorCode.QUOTA_EXHAUSTED, f"The plan's credits are spent. {balance}", QUOTA_REMEDY)
-    limits = Limits(
-        read_config(context.config, lambda _: None), Ledger(state_dir()), agent_id, site_of(context).account
-    )
-    await asyncio.to_thread(limits.check, balance, datetime.now(UTC))
+    config = read_config(context.config, lambda _: None)
+    if limit := await asyncio.to_thread(why_stopped, config, agent_id, site_of(context).account, balance):
+        raise limit
