@@ -112,7 +112,7 @@ class AgentConfig(Model):
     )
     effort: Annotated[Literal["low", "medium", "high", "xhigh", "max"] | None, _Choice] = _setting(
         None,
-        "Effort",
+        "Thinking effort",
         "Reasoning effort. The first that is set of effort, thinkingEffort, reasoningEffort, "
         "modelReasoningEffort and kiroEffort. Paperclip's form stops at high; set more through the API.",
         in_form=False,
@@ -137,12 +137,15 @@ class AgentConfig(Model):
     )
     env: dict[str, Any] = _setting(
         {},
-        "Environment",
+        "Environment variables",
         "Variables for Kiro. It inherits few of the server's, so GH_TOKEN, SSH_AUTH_SOCK or AWS_* go here.",
         in_form=False,
     )
     extra_args: Annotated[tuple[_Line, ...], BeforeValidator(_arguments)] = _setting(
-        (), "Extra arguments", "Passed to Kiro. The flags that the adapter sets are refused.", in_form=False
+        (),
+        "Extra args (comma-separated)",
+        "Passed to Kiro. The flags that the adapter sets are refused.",
+        in_form=False,
     )
     engine: Annotated[Literal["auto", "acp", "cli"], _Choice] = _setting(
         "auto", "Lane", "How to talk to Kiro. auto uses ACP, and headless chat only if Kiro has no ACP."
@@ -192,7 +195,7 @@ class AgentConfig(Model):
         "Require MCP servers",
         "Fail before the prompt if no MCP server is set up or one does not start.",
     )
-    timeout_sec: _Seconds = _setting(0, "Timeout", "Seconds for the whole run. 0: no limit.", in_form=False)
+    timeout_sec: _Seconds = _setting(0, "Timeout (sec)", "Seconds for the whole run. 0: no limit.", in_form=False)
     startup_timeout_sec: _Seconds = _setting(90, "Start-up timeout", "Seconds until the prompt is sent. 0: no limit.")
     idle_timeout_sec: _Seconds = _setting(
         1800, "Idle timeout", "Seconds of silence from Kiro while no tool call is open. 0: no limit."
@@ -202,7 +205,10 @@ class AgentConfig(Model):
     )
     max_tool_calls: _Count = _setting(2000, "Most tool calls", "Tool calls in one run. 0: no limit.")
     grace_sec: _Seconds = _setting(
-        20, "Grace period", "Seconds that Kiro has to stop by itself before it is killed.", in_form=False
+        20,
+        "Interrupt grace period (sec)",
+        "Seconds that Kiro has to stop by itself before it is killed.",
+        in_form=False,
     )
     log_format: Annotated[Literal["text", "acpx"], _Choice] = _setting(
         "text", "Log format", "text is for people. acpx is JSON lines, as Paperclip's ACP engine writes them."
