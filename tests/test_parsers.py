@@ -24,6 +24,8 @@ from paperclip_kiro.kiro.usage import balance_from_json, balance_from_text
 from paperclip_kiro.profiles.front_matter import split_front_matter
 from paperclip_kiro.rpc import LineSplitter, Peer, RpcError, Unreadable
 from paperclip_kiro.transcript.acpx_format import AcpxFormat
+from paperclip_kiro.transcript.event_stream import EventStream
+from paperclip_kiro.transcript.host_link import HostLink
 from paperclip_kiro.transcript.redaction import Redactor
 from paperclip_kiro.transcript.run_log import RunLog
 from paperclip_kiro.transcript.text_format import TextFormat
@@ -81,17 +83,19 @@ async def hear(pieces, log_format):
         def on_request(self, request_id, method, params):
             peer.respond(request_id, permissions.decide("approve-reads", params, turn.call("s", "c")).outcome)
 
-    log = RunLog(Controls(on_log=on_log), log_format, Redactor())
-    session, turn, peer = SessionState("agent", log), Turn(log.emit), Peer(lambda _: None, Receiver())
+    events = EventStream(Redactor(), merge_text=True)
+    session, turn = SessionState("agent", events.redactor, events.warn), Turn(events.emit)
+    peer = Peer(lambda _: None, Receiver())
     turn.session_id = "s"
     turn.begin()
     answer = peer.request("session/prompt", {}, lambda result: (turn.on_answer(result), session.on_opened(result)))
     for piece in [*pieces, b""]:
         peer.feed(piece)
     if answer.done() and isinstance(answer.exception(), RpcError):
-        log.warn(str(failures.from_rpc(answer.exception())))
+        events.warn(str(failures.from_rpc(answer.exception())))
     turn.close_open_calls()
-    await log.close()
+    events.close()
+    await RunLog(Controls(on_log=on_log), log_format, HostLink(events.redactor)).write(events)
     return "".join(written), turn.metered
 
 

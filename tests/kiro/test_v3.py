@@ -4,7 +4,6 @@ import pytest
 
 from tests.rig import REPLY, ROUTES
 
-LEAD = pytest.mark.xfail(strict=False, reason="needs the new core")
 V3 = ROUTES["v3"]
 TRANSIENT = "transient_upstream"
 V3_PROFILE = {"permissions": {"rules": []}}
@@ -14,7 +13,6 @@ def wishes(rig):
     return rig.sent("initialize")[-1]["params"]["clientCapabilities"].get("_meta", {}).get("kiro", {})
 
 
-@LEAD
 def test_a_guard_hook_blocks_its_tool(rig):
     rig.bundle_profile({"tools": ["*"], "hooks": {"preToolUse": [{"matcher": "fs_write", "command": "exit 2"}]}})
     rig.script({"write": "x"}, {"use": "str_replace"}, {"shell": "true"}, *REPLY)
@@ -31,7 +29,6 @@ def test_a_profile_without_hooks_does_not_set_off_the_workspaces(rig):
     assert not rig.journal("hook")
 
 
-@LEAD
 @pytest.mark.parametrize(("times", "is_kept"), [(1, True), (4, False)])
 def test_a_session_held_elsewhere_is_retried_and_then_replaced(rig, times, is_kept):
     first = rig.run(V3).ok()
@@ -41,19 +38,17 @@ def test_a_session_held_elsewhere_is_retried_and_then_replaced(rig, times, is_ke
     assert (len(rig.prompts), second.credits) == (2, 0.25)
 
 
-@LEAD
 def test_the_lease_of_a_killed_engine_does_not_strand_the_task(rig):
     rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
     rig.run(V3, rig.run(V3).session).ok()
 
 
-@LEAD
 @pytest.mark.parametrize(("version", "closes"), [("3.1.0", 1), ("2.35.0", 0)])
 def test_the_session_is_closed_where_that_is_offered(rig, version, closes):
     rig.script(version=version)
     run = rig.run(V3).ok()
     assert [frame["params"] for frame in rig.sent("session/close")] == [
-        {"sessionId": run.session["sessionId"]}
+        {"sessionId": run.session["acpSessionId"]}
     ] * closes
 
 
@@ -62,7 +57,6 @@ def test_a_close_that_is_never_answered_costs_no_result(rig):
     assert rig.run(V3 | {"graceSec": 2}).ok().credits == 0.25
 
 
-@LEAD
 @pytest.mark.parametrize(
     "change", [{"model": "claude-opus-5"}, {"effort": "max"}, {"model": "claude-opus-5", "effort": "max"}]
 )
@@ -73,10 +67,9 @@ def test_a_resumed_session_takes_a_changed_model_and_effort(rig, change):
     rig.run(V3 | before | change, session).ok()
     prompt = rig.prompts[1]
     assert {key: prompt[key] for key in before} == before | change
-    assert prompt["sessionId"] == session["sessionId"]
+    assert prompt["sessionId"] == session["acpSessionId"]
 
 
-@LEAD
 @pytest.mark.parametrize(
     ("step", "model"),
     [
@@ -124,7 +117,6 @@ def test_auto_chooses_v3_only_from_2_34(rig, version, profile, engine):
     assert rig.prompts[0]["engine"] == engine
 
 
-@LEAD
 @pytest.mark.parametrize("version", ["2.33.1", "2.34.0"])
 def test_an_early_v3_that_is_asked_for_runs_with_a_warning(rig, version):
     rig.script(version=version)
@@ -143,7 +135,6 @@ def test_a_kiro_with_v3_alone_runs_resumes_and_reports_its_balance(rig, lane):
     assert [prompt["engine"] for prompt in rig.prompts] == ["v3", "v3"]
 
 
-@LEAD
 @pytest.mark.parametrize("config", [{}, {"toolTimeoutSec": 0}])
 def test_a_ten_minute_command_is_not_cut_off(rig, config):
     rig.script({"shell": "true", "takes": 600}, *REPLY)
@@ -151,7 +142,6 @@ def test_a_ten_minute_command_is_not_cut_off(rig, config):
     assert rig.journal("tool")[0]["status"] == "completed"
 
 
-@LEAD
 def test_plain_http_off_loopback_is_warned_of(rig):
     rig.bundle_profile({"mcpServers": {"docs": {"url": "http://docs.example.invalid/mcp"}}})
     assert "https" in "".join(rig.run(V3).ok().warnings)

@@ -4,10 +4,10 @@ import asyncio
 
 import pytest
 
+from paperclip_kiro.contract.session import SavedSession
 from paperclip_kiro.kiro import failures
 from tests.rig import REPLY, ROUTES, eventually
 
-LEAD = pytest.mark.xfail(strict=False, reason="needs the new core")
 TRANSIENT = "transient_upstream"
 TEXT_LANE = {"streamJson": False}
 SUSPENDED = (
@@ -70,18 +70,17 @@ def test_a_complaint_about_history_gets_a_fresh_session(rig, route):
     rig.run(route, failed.session_params).ok()
 
 
-@LEAD
 def test_an_unknown_error_costs_the_session_only_the_second_time_in_a_row(rig, route):
     rig.script(turns=[{"when": "bad", "steps": [{"error": "Something nobody has seen"}]}, {"steps": REPLY}])
-    session = first = rig.run(route).ok().session
+    session = rig.run(route).ok().session
+    first_id = rig.prompts[0]["sessionId"]
     for prompt in ("bad", "good", "bad"):
         session = rig.run(route, session, prompt=prompt).session
-        assert session["sessionId"] == first["sessionId"]
+        assert SavedSession.from_params(session).session_id == first_id
     twice = rig.run(route, session, prompt="bad")
-    assert rig.run(route, twice.session).ok().session["sessionId"] != first["sessionId"]
+    assert rig.run(route, twice.session).ok().result.session_display_id != first_id
 
 
-@LEAD
 @pytest.mark.parametrize(
     "reply",
     [
@@ -119,7 +118,6 @@ def test_a_blocked_account_is_permanent_and_says_why(rig, route, text, cause, re
     assert remedy in result.error_message.rpartition(text)[2]
 
 
-@LEAD
 def test_an_account_that_is_blocked_at_the_load_keeps_its_session(rig, engine):
     session = rig.run(engine).ok().session
     rig.script(faults={"load": {"do": "error", "error": {"code": -32000, "message": SUSPENDED}}})
@@ -127,13 +125,11 @@ def test_an_account_that_is_blocked_at_the_load_keeps_its_session(rig, engine):
     assert (result.error_code, result.clear_session, len(rig.prompts)) == ("kiro_account_blocked", False, 1)
 
 
-@LEAD
 def test_a_silent_tool_is_stopped(rig, route):
     rig.script({"use": "web_fetch", "silent": True})
     assert rig.run(route | {"toolTimeoutSec": 1, "timeoutSec": 20}).result.error_code == "kiro_tool_timeout"
 
 
-@LEAD
 def test_endless_tool_calls_are_stopped(rig, route):
     rig.script({"loop": [{"use": "read"}, {"sleep": 0.02}]})
     assert rig.run(route | {"maxToolCalls": 5, "timeoutSec": 20}).result.error_code == "kiro_tool_limit"
@@ -144,7 +140,6 @@ def test_zero_turns_both_tool_limits_off(rig):
     rig.run({"maxToolCalls": 0, "toolTimeoutSec": 0}).ok()
 
 
-@LEAD
 @pytest.mark.parametrize("required", [False, True])
 def test_an_mcp_server_that_is_never_reported(rig, engine, required):
     rig.script(mcp={"docs": "silent"})
@@ -155,14 +150,12 @@ def test_an_mcp_server_that_is_never_reported(rig, engine, required):
     assert bool(rig.prompts) != required
 
 
-@LEAD
 def test_a_mode_that_v2_echoes_but_does_not_list_is_not_loaded(rig):
     rig.script(echoMode=True)
     assert rig.run(ROUTES["v2"]).result.error_code == "kiro_profile_not_loaded"
     assert not rig.prompts
 
 
-@LEAD
 def test_the_text_lane_does_not_adopt_a_neighbours_session(rig):
     """The first Kiro is held at its start until a neighbour has made a session, and then fails."""
     gate = rig.folder / "gate"

@@ -10,6 +10,7 @@ from ..process.pipes import PipeReader
 from ..process.tree import Command, Exit, ProcessTree, within
 from ..transcript.redaction import printable
 from . import failures, probes
+from .trace import Stream, Tap, Trace
 
 BAD_ARGUMENTS = 2
 _STDERR_KEPT_BYTES = 32 * 1024
@@ -21,15 +22,19 @@ Consumer = Callable[[bytes], Awaitable[None]]
 
 
 class RunningKiro:
-    def __init__(self, command: Command, on_stdout: Consumer, on_stderr: Consumer | None = None) -> None:
+    def __init__(
+        self, command: Command, on_stdout: Consumer, on_stderr: Consumer | None = None, trace: Trace | None = None
+    ) -> None:
         self._program = command.argv[0]
         try:
             self.tree = ProcessTree(command)
         except OSError as error:
             raise failures.cannot_start(self._program, error) from None
+        self._tap = Tap(trace, command.argv) if trace else None
+        self._was_stopped = False
         self._stderr = b""
         self._on_stderr = on_stderr
-        self._stderr_reader = asyncio.create_task(_pump(self.tree.stderr, self._keep_stderr))
+        self._stderr_reader = asyncio.create_task(self._pump("stderr", self.tree.stderr, self._keep_stderr))
         self.finished = asyncio.create_task(self._read_to_exit(on_stdout))
         """Done when there is no more output to come."""
 
@@ -39,13 +44,22 @@ class RunningKiro:
         except OSError as error:
             raise failures.cannot_start(self._program, error) from None
 
+    def write(self, data: bytes) -> None:
+        if self._tap:
+            self._tap.hear("stdin", data)
+        self.tree.stdin.write(data)
+
     async def stop(self, grace_seconds: float) -> Exit:
         """Reads to the very end, since credits can follow the answer."""
+        self._was_stopped |= not self.finished.done()
         try:
             ending = await self.tree.stop(grace_seconds)
             await asyncio.wait([self.finished, self._stderr_reader])
         finally:
             self.tree.close_output()
+            if self._tap:
+                self._tap.end(self.tree.status, was_stopped=self._was_stopped)
+                self._tap = None
         return ending
 
     @property
@@ -73,7 +87,7 @@ class RunningKiro:
         )
 
     async def _read_to_exit(self, on_stdout: Consumer) -> None:
-        await _pump(self.tree.stdout, on_stdout)
+        await self._pump("stdout", self.tree.stdout, on_stdout)
         if await self.tree.ended(_EXIT_AFTER_EOF_SECONDS):
             await within(_EXIT_AFTER_EOF_SECONDS, self._stderr_reader)
 
@@ -82,8 +96,11 @@ class RunningKiro:
         if self._on_stderr:
             await self._on_stderr(data)
 
-
-async def _pump(pipe: PipeReader, consume: Consumer) -> None:
-    while data := await pipe.read():
-        await consume(data)
-    await consume(b"")
+    async def _pump(self, stream: Stream, pipe: PipeReader, consume: Consumer) -> None:
+        while True:
+            data = await pipe.read()
+            if self._tap:
+                self._tap.hear(stream, data)
+            await consume(data)
+            if not data:
+                return
