@@ -4,13 +4,11 @@ Escapes are decoded until none is left. Then backslashes are dropped, so that `\
 That leaves `n` of `\\n`, so a newline is written `n` too, and likewise a tab `t` and a space `+`.
 """
 
-import json
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate
-from urllib.parse import unquote
 
 from .controls import STEERING, UNFINISHED_SEQUENCE
 
@@ -19,11 +17,13 @@ WIDEST_SPELLING = 16
 _DEEPEST = 8
 _LONGEST_UNFINISHED = 64
 
-_HEX = "[0-9a-fA-F]"
-_MORE = f"%[89abAB]{_HEX}"
-_PERCENT = f"%(?:[0-7]{_HEX}|[cdCD]{_HEX}{_MORE}|[eE]{_HEX}(?:{_MORE}){{2}}|[fF][0-4](?:{_MORE}){{3}})"
+# Backslashes count for nothing, even inside an escape: one of a secret's own may or may not be taken for an escape's.
+_SKIP = r"\\*+"
+_HEX = f"(?:{_SKIP}[0-9a-fA-F])"
+_MORE = f"(?:{_SKIP}%{_SKIP}[89abAB]{_HEX})"
+_PERCENT = f"%{_SKIP}(?:[0-7]{_HEX}|[cdCD]{_HEX}{_MORE}|[eE]{_HEX}{_MORE}{{2}}|[fF]{_HEX}{_MORE}{{3}})"
 _HIGH_HALF = f"[dD][89abAB]{_HEX}{{2}}"
-_JSON = rf"\\(?<!\\\\)\\*+u(?:{_HIGH_HALF}\\++u[dD][c-fC-F]{_HEX}{{2}}|(?!{_HIGH_HALF}){_HEX}{{4}})"
+_JSON = rf"\\(?<!\\\\){_SKIP}u(?:{_HIGH_HALF}\\++u[dD][c-fC-F]{_HEX}{{2}}|(?!{_HIGH_HALF}){_HEX}{{4}})"
 _ESCAPE = re.compile(f"({_PERCENT}|{_JSON})")
 _NOISE = re.compile(rf"(\\+|{STEERING})")
 _UNFINISHED = re.compile(rf"(?:%{_HEX}{{0,2}}+|\\(?:u{_HEX}{{0,4}}+)?+|(?>{UNFINISHED_SEQUENCE}))++\Z")
@@ -89,7 +89,7 @@ def plain_forms(secrets: Iterable[str]) -> Iterator[str]:
                 yield joined
 
 
+@lru_cache(maxsize=256)
 def _decode(escape: str) -> str:
-    if escape[0] == "%":
-        return chr(int(escape[1:], 16)) if len(escape) == 3 else unquote(escape)[0]
-    return str(json.loads(re.sub(r"\\+", r"\\", f'"{escape}"'))) if escape.count("u") > 1 else chr(int(escape[-4:], 16))
+    digits = escape.replace("\\", "").replace("%", "").replace("u", "")
+    return bytes.fromhex(digits).decode("utf-8" if escape[0] == "%" else "utf-16-be", "replace")[0]
