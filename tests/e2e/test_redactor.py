@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from paperclip_kiro.paperclip.log_guard import guard
+from paperclip_kiro.paperclip.log_guard import guard, safe_writes
 from tests.e2e.company import FINISH
 
 pytestmark = pytest.mark.e2e
@@ -22,6 +22,7 @@ JOINS = ["=", " = ", ":", ": ", " ", "\t", "=\n", ":\n  ", ": Bearer ", " Basic 
 QUOTES = ["", '"', "'", '\\"']
 SHAPES = [f"sk-{SECRET}", f"ghp_{SECRET}{SECRET}", f"abcdefgh.{SECRET}.ijklmnop", f"eyJhbGci.e30e30e30.{SECRET}"]
 NOISE = ["\\", "`", "\n", "\r\n", ",", ";", "}", "]", "{", ".", "-", "é", "\u2028", "word", "abcdefghij", SECRET]
+SIZES = range(1470, 1520, 7)
 
 
 @pytest.fixture(scope="module")
@@ -102,3 +103,25 @@ def test_a_credential_in_a_run_costs_the_log_nothing_else(company, log_format):
     assert "0.25 credits" in log
     ours = [line for line in log.splitlines() if not line.startswith("[paperclip]")]
     assert all(json.loads(line) if log_format == "acpx" else line.startswith("[") for line in ours)
+
+
+def test_a_line_that_goes_in_pieces_hides_what_the_server_would_have(stored):
+    lines = [f"[kiro] {'a' * size} {shape} {'b' * 1500}\n" for shape in (*SHAPES, f"TOKEN={SECRET}") for size in SIZES]
+    writes = [safe_writes(line) for line in lines]
+
+    assert not any(SECRET in its for its in stored(lines))
+    assert all(len(pieces) > 1 for pieces in writes)
+    assert "hunter2" not in "".join(stored([piece for pieces in writes for piece in pieces]))
+
+
+@pytest.mark.parametrize("log_format", ["text", "acpx"])
+def test_unbroken_text_reaches_the_servers_log_whole(company, log_format):
+    agent = company.hire({"logFormat": log_format, "logLineLimit": 0})
+    agent.kiro.script({"say": "z" * 30_000 + "."}, *FINISH)
+
+    agent.assign()
+    log = agent.log(agent.succeeded(1))
+
+    if log_format == "acpx":
+        log = "".join(json.loads(line).get("text", "") for line in log.splitlines() if "text_delta" in line)
+    assert "z" * 30_000 + "." in log

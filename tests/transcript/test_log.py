@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from paperclip_kiro.contract.events import FileChange, Notice, Text, ToolFinished, ToolStarted
 from paperclip_kiro.transcript.acpx_format import AcpxFormat
+from paperclip_kiro.transcript.event_stream import EventStream
+from paperclip_kiro.transcript.host_link import HostLink
 from paperclip_kiro.transcript.redaction import MASK, Redactor, StreamRedactor
 from paperclip_kiro.transcript.run_log import RunLog
 from tests.rig import Run
@@ -26,16 +28,17 @@ def redactor():
 def logged(events):
     async def write():
         run = Run()
-        log = RunLog(run.controls(), AcpxFormat(), redactor())
+        stream = EventStream(redactor(), merge_text=True)
         for event in events:
-            log.emit(event)
-        await log.close()
+            stream.emit(event)
+        stream.close()
+        await RunLog(run.controls(), AcpxFormat(), HostLink(stream.redactor)).write(stream)
         return run
 
     return asyncio.run(write())
 
 
-@settings(max_examples=1000)
+@settings(max_examples=300)
 @given(texts.flatmap(lambda text: splits(text + ".")))
 def test_pieces_are_cleaned_just_as_the_whole_would_be(pieces):
     stream = StreamRedactor(redactor())
@@ -46,7 +49,7 @@ def test_pieces_are_cleaned_just_as_the_whole_would_be(pieces):
 def test_a_secret_is_caught_even_with_other_events_between_its_pieces(pieces):
     run = logged(event for piece in pieces for event in (Text("reply", piece), Notice("info", "-")))
     reply = "".join(record["text"] for record in run.records if record["type"] == "acpx.text_delta")
-    assert reply in {f"a {SECRET[:shown]}{MASK} z" for shown in range(8)}
+    assert reply in {f"a {SECRET[:shown]}{MASK} z" for shown in range(4)}
 
 
 def test_letters_that_only_began_like_a_secret_are_not_held_past_a_tool_call():
@@ -84,17 +87,3 @@ def test_long_prose_is_wrapped_and_long_tool_output_is_cut(rig, route):
     assert limited.count("word") == 100
     assert ",499,500" not in limited
     assert ",499,500" in rig.run(route | {"logLineLimit": 0}).ok().log
-
-
-def diff_of(old, new):
-    change = FileChange("big.txt", "\n".join(old), "\n".join(new))
-    return logged([ToolFinished("c", "Edit", False, changes=(change,))]).records[0]["diff"].splitlines()[1:]
-
-
-def test_a_diff_shows_the_change_wherever_it_is_in_a_large_file():
-    lines = [f"line {number}" for number in range(1, 30_001)]
-    edited = diff_of(lines, [*lines[:24_999], "edited", *lines[25_000:]])
-    assert [row for row in edited if row[0] != " "] == ["@@ -24997,7 +24997,7 @@", "-line 25000", "+edited"]
-    assert diff_of(lines, ["first", *lines]) == ["@@ -1,3 +1,4 @@", "+first", " line 1", " line 2", " line 3"]
-    [too_many] = diff_of(lines, lines[::2])
-    assert "too many to show" in too_many

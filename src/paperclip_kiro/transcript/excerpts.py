@@ -22,6 +22,7 @@ _MESSAGE = 3000
 _ARGUMENT = 1500
 _ARGUMENTS = 6000
 _OUTPUT = 6000
+_ARGUMENTS_READ = 4 * _ARGUMENTS
 _DEEPEST = 4
 _MOST_ITEMS = 12
 
@@ -34,7 +35,8 @@ def fit(event: Event, redactor: Redactor) -> Event:
         case SessionReady():
             return replace(event, session_id=name(event.session_id), model=name(event.model))
         case ToolStarted():
-            return ToolStarted(name(event.call_id), name(event.title), _arguments(event.arguments, redactor))
+            arguments = _arguments(event.arguments, redactor)
+            return ToolStarted(name(event.call_id), name(event.title), arguments, name(event.kind), name(event.server))
         case ToolFinished():
             output, diff = redactor.excerpt(event.output, _OUTPUT), unified_diff(event.changes, redactor)
             return ToolFinished(name(event.call_id), name(event.title), event.failed, output, diff=diff)
@@ -48,19 +50,25 @@ def fit(event: Event, redactor: Redactor) -> Event:
 
 
 def _arguments(value: object, redactor: Redactor) -> object:
-    pruned = _prune(value, redactor, _DEEPEST)
+    """Each text is masked before any of it is encoded."""
+    left_to_read = _ARGUMENTS_READ
+
+    def prune(value: object, depth: int, limit: int = _ARGUMENT) -> Any:
+        nonlocal left_to_read
+        if left_to_read < 0 or (isinstance(value, dict | list) and not depth):
+            return "..."
+        if isinstance(value, dict):
+            fields = itertools.islice(value.items(), _MOST_ITEMS)
+            return {prune(key, 0, _NAME): prune(item, depth - 1) for key, item in fields}
+        if isinstance(value, list):
+            return [prune(item, depth - 1) for item in value[:_MOST_ITEMS]]
+        if isinstance(value, float) and value - value != 0:
+            return None  # NaN and infinity are not JSON.
+        written = value if isinstance(value, str) else str(value)
+        left_to_read -= min(len(written), limit) + 1
+        clean = redactor.excerpt(written, limit)
+        return value if clean == written else clean  # A secret may be all digits, and come as a number.
+
+    pruned = prune(value, _DEEPEST)
     written = json.dumps(pruned, ensure_ascii=False)
     return pruned if len(written) <= _ARGUMENTS else redactor.excerpt(written, _ARGUMENTS)
-
-
-def _prune(value: object, redactor: Redactor, depth: int) -> Any:
-    if isinstance(value, dict | list) and not depth:
-        return "..."
-    if isinstance(value, dict):
-        fields = itertools.islice(value.items(), _MOST_ITEMS)
-        return {redactor.excerpt(key, _NAME): _prune(item, redactor, depth - 1) for key, item in fields}
-    if isinstance(value, list):
-        return [_prune(item, redactor, depth - 1) for item in value[:_MOST_ITEMS]]
-    if isinstance(value, float) and value - value != 0:
-        return None  # NaN and infinity are not JSON.
-    return redactor.excerpt(value, _ARGUMENT) if isinstance(value, str) else value

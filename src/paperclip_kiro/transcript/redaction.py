@@ -1,7 +1,6 @@
 """Keep known secrets, and characters that would steer a terminal, out of everything we write."""
 
 from collections.abc import Iterable
-from itertools import takewhile
 from typing import Any
 
 from .controls import printable, split_off_unfinished
@@ -14,7 +13,6 @@ __all__ = [
     "SHORTEST_SECRET",
     "Redactor",
     "StreamRedactor",
-    "common_length",
     "printable",
     "secrets_in",
     "secrets_in_arguments",
@@ -27,11 +25,6 @@ _TELLING_PART = 16
 _HARMLESS_PART = 3
 # An excerpt reads this many times what it needs, since terminal escapes may make up most of it.
 _ROOM_FOR_ESCAPES = 4
-
-
-def common_length(one: Iterable[str], other: Iterable[str]) -> int:
-    """How many characters, or lines, the two begin with alike."""
-    return sum(takewhile(bool, map(str.__eq__, one, other)))
 
 
 class Redactor:

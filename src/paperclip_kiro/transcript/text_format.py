@@ -45,23 +45,20 @@ class TextFormat:
 
     def _stream(self, label: str, text: str) -> list[str]:
         *whole, rest = (self._open_line + text).split("\n")
-        *wrapped, self._open_line = self._wrap(label, rest)
+        *wrapped, self._open_line = _wrap(rest, self._width(label))
         self._open_label = label
-        return [row for line in whole + wrapped for row in self._prose(label, line)]
+        return self._rows(label, whole + wrapped)
 
     def _prose(self, label: str, text: str) -> list[str]:
-        rows = (row for line in text.split("\n") for row in self._wrap(label, line))
+        return self._rows(label, text.split("\n"))
+
+    def _rows(self, label: str, lines: list[str]) -> list[str]:
+        width = self._width(label)
+        rows = (row for line in lines for row in (_wrap(line, width) if len(line) > width else (line,)))
         return [f"[{label}] {row}".rstrip() for row in rows]
 
-    def _wrap(self, label: str, line: str) -> list[str]:
-        """Prose is wrapped rather than cut, so that none of it is lost."""
-        width = max(self._limit - len(label) - 3, 1)
-        rows, start = [], 0
-        while len(line) - start > width:
-            end = line.rfind(" ", start, start + width) + 1 or start + width
-            rows.append(line[start:end])
-            start = end
-        return [*rows, line[start:]]
+    def _width(self, label: str) -> int:
+        return max(self._limit - len(label) - 3, 1)
 
     def _tool_result(self, event: ToolFinished) -> list[str]:
         label = self._tool_label(event)
@@ -80,6 +77,16 @@ class TextFormat:
 
     def _cut(self, row: str) -> str:
         return row if len(row) <= self._limit else row[: self._limit - 1] + "…"
+
+
+def _wrap(line: str, width: int) -> list[str]:
+    """Prose is wrapped rather than cut, so that none of it is lost."""
+    rows, start = [], 0
+    while len(line) - start > width:
+        end = line.rfind(" ", start, start + width) + 1 or start + width
+        rows.append(line[start:end])
+        start = end
+    return [*rows, line[start:]]
 
 
 def _describe(call: ToolStarted) -> str:
