@@ -4,11 +4,12 @@ import os
 import pytest
 
 from paperclip_kiro import AgentContext
+from paperclip_kiro.selftest import AGENT_KEY
 from tests.rig import SIMULATOR, adapter
 
 EVERY_CHECK = (
     "target config effort extra_args state_dir endpoint cwd instructions skills mcp "
-    "command lane profile login model balance"
+    "command lane profile login model balance limits"
 )
 
 
@@ -28,7 +29,7 @@ def test_an_empty_configuration_passes_spends_nothing_and_leaves_no_file(rig, mo
     assert sorted(check.code for check in report.checks) == sorted(f"kiro_{name}" for name in EVERY_CHECK.split())
     assert not rig.prompts
     assert not [*rig.home.iterdir(), *rig.workspace.iterdir()]
-    assert not rig.state.exists()
+    assert {path.name for path in rig.state.glob("*")} <= {"probes"}  # What Kiro offers, kept for the next start.
     monkeypatch.chdir(rig.folder.parent)
 
 
@@ -53,8 +54,10 @@ def test_an_empty_configuration_passes_spends_nothing_and_leaves_no_file(rig, mo
         ({"baseAgent": "in-some-workspace", "cwd": ""}, {}, "profile", "warn"),
         ({"trustTools": "read"}, {}, "permissions", "warn"),
         ({"trustTools": []}, {}, "permissions", "warn"),
-        ({"permissionMode": "deny-all", "trustTools": "@paperclip"}, {}, "reporting", "warn"),
-        ({"permissionMode": "approve-reads"}, {}, "reporting", "warn"),
+        ({"allowedCommands": "git diff"}, {}, "permissions", "warn"),
+        ({"allowedCommands": "ls | wc", "permissionMode": "deny-all"}, {}, "profile", "warn"),
+        ({"reserveCredits": 5000}, {}, "limits", "error"),
+        ({"filesystemScope": "workspace", "filesystemSandboxCommand": "/no/bwrap"}, {}, "fence", "error"),
         ({}, {"account": {"used": 1000}}, "balance", "warn"),
     ],
 )
@@ -69,7 +72,7 @@ def test_each_problem_has_its_own_check_and_a_hint(rig, config, scenario, code, 
     "config",
     [
         {"permissionMode": "deny-all", "trustTools": "shell"},
-        {"permissionMode": "deny-all", "trustTools": "@paperclip_projects"},
+        {"permissionMode": "approve-reads"},
         {"paperclipSkillSync": {"desiredSkills": ["assigned"]}},
         {"requireMcpStartup": True},
         {"instructionsFilePath": "IN-SOME-WORKSPACE.md", "cwd": "", "instructionsRootPath": ""},
@@ -80,7 +83,7 @@ def test_what_only_a_run_can_know_is_not_a_problem(rig, config):
 
 
 def test_a_server_may_use_the_runs_own_variables(rig):
-    rig.bundle_profile({"tools": ["*"], "mcpServers": {"x": {"command": "x", "env": {"KEY": "${PAPERCLIP_API_KEY}"}}}})
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"x": {"command": "sh", "env": {"KEY": "${PAPERCLIP_API_KEY}"}}}})
     assert problems(rig.ask("test_environment")) == []
 
 
@@ -94,6 +97,49 @@ def test_a_server_may_use_the_runs_own_variables(rig):
 def test_a_profile_can_leave_the_agent_no_way_to_report(rig, profile):
     rig.bundle_profile(profile)
     assert problems(rig.ask("test_environment")) == [("kiro_reporting", "warn")]
+
+
+@pytest.mark.parametrize(
+    ("server", "exists"),
+    [
+        ({"command": "no-such-server"}, False),
+        ({"command": "sh -c true"}, False),
+        ({"command": "./gone"}, False),
+        ({"command": "sh", "env": {"PATH": "/nowhere"}}, False),
+        ({"command": "./serve"}, True),
+        ({"command": "${TOOLS}/serve"}, True),
+        ({"command": "no-such-server", "disabled": True}, True),
+    ],
+)
+def test_an_mcp_command_must_exist(rig, server, exists):
+    rig.write(rig.workspace / "serve", "#!/bin/sh").chmod(0o755)
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"notes": server}})
+    report = rig.ask("test_environment", {"env": {"TOOLS": str(rig.workspace)}})
+    assert problems(report) == ([] if exists else [("kiro_mcp_command", "error")])
+
+
+def test_an_agent_over_its_limit_fails_wherever_it_can_be_told_whose_settings_they_are(rig):
+    rig.run().ok()
+    bundle = rig.folder / "companies/company-1/agents/agent-1/instructions"
+    limited = {"monthlyCreditLimit": 0.25}
+
+    def limits(config):
+        [check] = [check for check in rig.ask("test_environment", config).checks if check.code == "kiro_limits"]
+        return check
+
+    assert limits(limited | {"instructionsRootPath": str(bundle)}).level == "error"
+    assert limits(limited | {AGENT_KEY: "agent-1"}).level == "error"
+    assert limits({"monthlyCreditLimit": 1, AGENT_KEY: "agent-1"}).level == "info"
+    assert "was not checked" in limits(limited).message
+
+
+def test_the_pause_after_a_spent_quota_is_shown(rig):
+    rig.script({"error": "The monthly usage limit has been reached"}, account={"used": 1000})
+    assert rig.run().result.error_code == "kiro_quota_exhausted"
+    report = rig.ask("test_environment", {AGENT_KEY: "agent-1"})
+    assert problems(report) == [("kiro_balance", "error"), ("kiro_limits", "error")]
+    assert any("no prompt is sent before" in check.message for check in report.checks)
+    assert rig.ask("test_environment").status == "warn"
 
 
 def test_the_typescript_adapters_profiles_are_listed_and_ours_are_not(rig):

@@ -1,18 +1,25 @@
 """Asking Kiro, at no cost."""
 
+from typing import Annotated
+
 import typer
 
-from .options import AsJson, Config
+from .options import AsJson, Config, Url
 
 app = typer.Typer()
 
 
 @app.command()
-def doctor(config: Config = None, as_json: AsJson = False) -> None:
-    """Check that an agent could run. Spends no credits."""
+def doctor(
+    config: Config = None,
+    url: Url = None,
+    agent: Annotated[str | None, typer.Option(help="Check this agent of the server, by its id or name.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Check that Paperclip has this adapter and that an agent could run. Spends no credits."""
     from .. import checks
 
-    checks.doctor(config, as_json=as_json)
+    checks.doctor(config, url, agent, as_json=as_json)
 
 
 @app.command()

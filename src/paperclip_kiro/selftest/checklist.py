@@ -1,0 +1,56 @@
+"""The checks so far, with no secret in them."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from ..contract.errors import ErrorCode, KiroError, storage_error
+from ..contract.events import Warn
+from ..contract.reports import Check, Level
+from ..contract.request import AgentContext
+from ..launch.secrets import redactor_for
+
+_SUBJECT_OF = {ErrorCode.NOT_LOGGED_IN: "login", ErrorCode.KIRO_MISSING: "command"}
+_GENERAL_HINT = "The agent can run as it is. Change the setting or file named here to clear this."
+_LONGEST_TEXT = 2000
+
+
+class Checklist:
+    def __init__(self, context: AgentContext) -> None:
+        self.checks: list[Check] = []
+        self.redactor = redactor_for(context)
+        self._warned: set[str] = set()
+
+    def report(self, subject: str, message: str, level: Level = "info", hint: str | None = None) -> None:
+        message, hint = (self.redactor.excerpt(text or "", _LONGEST_TEXT) for text in (message, hint))
+        self.checks.append(Check(code=f"kiro_{subject}", level=level, message=message, hint=hint or None))
+
+    @contextmanager
+    def checking(self, subject: str) -> Iterator[None]:
+        """A KiroError ends the block, and becomes the check's result."""
+        try:
+            yield
+        except KiroError as error:
+            self.report(_SUBJECT_OF.get(error.code, subject), error.cause, "error", error.remedy)
+
+    def warner(self, subject: str) -> Warn:
+        """A warning that two checks both meet goes under the first."""
+
+        def warn(message: str) -> None:
+            if message not in self._warned:
+                self._warned.add(message)
+                self.report(subject, message, "warn", _GENERAL_HINT)
+
+        return warn
+
+
+def require_writable(folder: Path) -> None:
+    """Tries the nearest folder that exists, so as not to make one."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
+    try:
+        with tempfile.TemporaryFile(dir=existing, buffering=0) as trial:
+            trial.write(b"x")
+    except OSError as error:
+        raise storage_error(f"write to {folder}", error) from None

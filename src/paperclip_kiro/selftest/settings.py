@@ -1,0 +1,78 @@
+"""The settings, and the places that they name."""
+
+import asyncio
+import os
+import re
+
+from ..contract.config import AgentConfig
+from ..contract.config_form import named
+from ..contract.config_reader import EFFORT_KEYS, check_extra_args, read_config, read_effort
+from ..contract.loose import Json, text_at
+from ..contract.request import AgentContext
+from ..credits.ledger import Ledger
+from ..files import state_dir
+from ..launch.endpoint import agent_endpoint
+from ..launch.environment import agent_variables
+from ..launch.site import Site, find_site
+from .checklist import Checklist, require_writable
+
+# Paperclip gives a self-test the settings and nothing else, so our commands send the agent's id among them.
+AGENT_KEY = "kiroCheckLimitsOfAgent"
+_MANAGED_BUNDLE = re.compile(r"/companies/[^/]+/agents/([^/]+)/instructions/?$")
+
+
+def agent_id_in(settings: Json) -> str | None:
+    """Run test sends no id, but the instructions that Paperclip keeps for an agent are in a folder named after it."""
+    bundle = _MANAGED_BUNDLE.search(text_at(settings, "instructionsRootPath"))
+    return text_at(settings, AGENT_KEY) or (bundle[1] if bundle else None)
+
+
+def check_settings(checklist: Checklist, context: AgentContext) -> AgentConfig | None:
+    with checklist.checking("target"):
+        context.refuse_remote()
+        checklist.report("target", "Kiro runs on this machine.")
+    if context.is_remote:
+        return None
+    config, effort = None, read_effort(context.config)
+    with checklist.checking("config"):
+        the_rest = {key: value for key, value in context.config.items() if key not in (*EFFORT_KEYS, AGENT_KEY)}
+        config = read_config(the_rest, checklist.warner("config"))
+        checklist.report("config", "The settings are valid.")
+    if effort and effort.problem:
+        checklist.report("effort", effort.problem, "error", f"Choose one of those, or clear {effort.key}.")
+    else:
+        checklist.report("effort", f"Effort: {effort.value if effort else 'the default of the model'}.")
+    if config is None:
+        return None
+    with checklist.checking("extra_args"):
+        check_extra_args(config)
+        checklist.report("extra_args", f"{named('extraArgs')} holds no reserved flag.")
+    if config.permission_mode == "approve-all" and (config.trust_tools is not None or config.allowed_commands):
+        idle = named("allowedCommands" if config.trust_tools is None else "trustTools")
+        message = f"{idle} restricts nothing under approve-all: everything else is approved too."
+        hint = f"Make {named('permissionMode')} stricter, or list fewer tools in the profile."
+        checklist.report("permissions", message, "warn", hint)
+    return config
+
+
+async def check_state_folder(checklist: Checklist) -> None:
+    with checklist.checking("state_dir"):
+        require_writable(state_dir())
+        ledger = Ledger(state_dir())
+        await asyncio.to_thread(ledger.cool_down, "")
+        checklist.report("state_dir", f"The credit ledger is kept in {state_dir()}.")
+        for damage in ledger.damage_reports():
+            checklist.report("state_dir", damage, "warn", "Move or delete the damaged file to clear this.")
+
+
+def check_site(checklist: Checklist, config: AgentConfig) -> Site | None:
+    with checklist.checking("endpoint"):
+        agent_env = agent_variables(config.env, checklist.warner("config"))
+        endpoint = agent_endpoint(os.environ, agent_env, checklist.warner("endpoint"))
+        checklist.report("endpoint", f"The agent is told to look for Paperclip at {endpoint}.")
+        with checklist.checking("cwd"):
+            site = find_site(config, None, lambda _: None)
+            folder = f"Without a workspace, the agent works in {site.cwd}."
+            checklist.report("cwd", folder if config.cwd else "The working folder comes with each task.")
+            return site
+    return None
