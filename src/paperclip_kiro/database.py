@@ -99,7 +99,7 @@ class Database:
     def _connected(self, link: _Link, patience: float) -> Iterator[sqlite3.Connection]:
         # Time in the queue counts, so that threads wait for a locked file together, not one after another.
         deadline = time.monotonic() + patience
-        if not link.lock.acquire(timeout=BUSY_SECONDS):
+        if not link.lock.acquire(timeout=BUSY_SECONDS if patience else 0):
             raise BusyError(self.path)
         try:
             if not link.is_current or inode_of(self.path) != link.inode:

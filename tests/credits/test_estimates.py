@@ -1,0 +1,110 @@
+"""An estimate where the price is not known, and the cost that Paperclip has yet to be told."""
+
+from datetime import date
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from paperclip_kiro.credits.balance import Balance
+from paperclip_kiro.credits.bill import Circumstances, Estimate
+from paperclip_kiro.credits.charges import Charge, charges, gather
+from tests.credits.books import Turn, amount, entry, ledger, pro, runs
+
+D = Decimal
+INCLUDED, OVERAGE = "subscription_included", "subscription_overage"
+IN_OVERAGE = pro(1200, can_overspend=True)
+
+
+@pytest.mark.parametrize(
+    ("metered", "known", "expected"),
+    [
+        (None, {"before": IN_OVERAGE}, (1, "assumed", OVERAGE, 0.04)),
+        (None, {"before": IN_OVERAGE, "typical": D(3)}, (3, "history", OVERAGE, 0.12)),
+        (None, {"before": IN_OVERAGE, "after": IN_OVERAGE, "typical": D(3)}, (3, "history", OVERAGE, 0.12)),
+        (None, {"before": IN_OVERAGE, "after": pro(1205), "typical": D(3)}, (5, "balance", OVERAGE, 0.2)),
+        (None, {"before": IN_OVERAGE, "after": pro(1205), "taken": D("4.5")}, (0.5, "balance", OVERAGE, 0.02)),
+        (None, {"before": pro(1000), "after": pro(1005, resets_on=date.max)}, (1, "assumed", "unknown", 0.04)),
+        (None, {"before": pro(10)}, (1, "assumed", "unknown", 0)),
+        (None, {"before": pro(998), "after": pro(999)}, (1, "balance", "unknown", 0)),
+        (None, {"before": pro(10), "after": pro(12)}, (2, "balance", INCLUDED, 0)),
+        (None, {"before": pro(1000, can_overspend=False)}, (1, "assumed", INCLUDED, 0)),
+        (None, {"before": Balance("KIRO FREE", D(50), D(50))}, (1, "assumed", INCLUDED, 0)),
+        (None, {"before": pro(1), "after": pro(3), "credit_price_usd": D("0.02")}, (2, "balance", "credits", 0.04)),
+        (None, {}, (1, "assumed", "unknown", 0.04)),
+        (5, {}, (5, "metered", "unknown", 0.2)),
+        (5, {"after": pro(10)}, (5, "metered", INCLUDED, 0)),
+        (5, {"before": pro(10, None, overage_rate=D("0.1"))}, (5, "metered", "unknown", 0.5)),
+        (5, {"before": pro(998, can_overspend=False)}, (5, "metered", OVERAGE, 0.12)),
+    ],
+)
+def test_the_estimate_table(metered, known, expected):
+    used, basis, billing_type, usd = expected
+    estimate = Circumstances(**known).estimate(amount(metered))
+    assert estimate == Estimate(amount(used), basis, billing_type, amount(usd), is_covered=billing_type == INCLUDED)
+
+
+def test_the_bill_marks_an_estimate_and_the_ledger_keeps_the_credits_unknown(state):
+    assert Turn("known").begin(IN_OVERAGE).settle(3).to_json()["kiroEstimate"] is None
+    assert Turn("no prompt").settle(None, prompt_sent=False).estimate is None
+    told = Turn("unknown").begin(IN_OVERAGE).settle(None).to_json()
+    assert (told["kiroUsage"]["credits"], told["kiroUsage"]["costUsd"]) == (None, None)
+    assert told["kiroEstimate"] == {
+        "credits": 3,
+        "basis": "history",
+        "billingType": OVERAGE,
+        "costUsd": 0.12,
+        "costUsdExact": "0.120000000",
+        "coveredByPlan": False,
+    }
+    assert ("unknown", None, None) in runs("runId", "credits", "costUsd")
+    assert charges("ada") == [Charge("known", D("0.12"), OVERAGE), Charge("unknown", D("0.12"), OVERAGE, True)]
+
+
+def test_the_usual_run_is_the_mean_of_the_agents_last_20_that_used_anything(state):
+    ledger().record(*(entry(f"run-{n}", used) for n, used in enumerate([100, *[2, 4] * 10, 0, None])))
+    ledger().record(entry("bob's", 50, agent="bob"))
+    assert (ledger().typical("ada"), ledger().typical("eve")) == (3, None)
+
+
+def spend(run_id, used, **more):
+    bill = Turn(run_id, **more).begin(IN_OVERAGE).settle(used)
+    return Charge(run_id, (bill.estimate or bill.price).amount_usd, OVERAGE, bill.estimate is not None)
+
+
+def test_only_paperclips_runs_that_cost_something_are_charged(state):
+    spend("a program's", 1, host="")
+    Turn("included").begin(pro(0)).settle(1)
+    assert charges("ada") == []
+
+
+def test_what_paperclip_lacks_of_closed_runs_goes_with_the_next_and_only_once(state):
+    lost, _, _, under_way = spend("lost", 1), spend("partly", 2), spend("overpaid", 1), spend("under way", 5)
+    held = {"lost": D(0), "partly": D("0.05"), "overpaid": D(1), "next": D(0)}
+    included = Charge("next", D(0), INCLUDED)
+    assert gather("bob", included, held, whole_cents=False) == included
+    assert gather("ada", included, held, whole_cents=False) == Charge("next", D("0.07"), OVERAGE)
+    assert charges("ada") == [under_way, Charge("next", D("0.07"), OVERAGE)]
+    assert gather("ada", lost, {}, whole_cents=False).amount_usd == 0
+
+
+@pytest.mark.parametrize(("whole_cents", "told"), [(True, (D("0.04"), False)), (False, (D("0.08"), True))])
+def test_an_estimate_is_told_only_to_a_host_that_can_mark_it(state, whole_cents, told):
+    spend("unknown", None)
+    charge = gather("ada", spend("next", 1), {"unknown": D(0)}, whole_cents=whole_cents)
+    assert (charge.amount_usd, charge.estimated) == told
+
+
+@settings(max_examples=30)
+@given(st.lists(st.tuples(st.decimals(0, "0.1", places=6), st.booleans()), max_size=6))
+def test_paperclip_comes_to_hold_the_exact_cost_less_a_fraction_of_a_cent(tmp_path_factory, turns):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PAPERCLIP_KIRO_STATE_DIR", str(tmp_path_factory.mktemp("state")))
+        held = {}
+        for number, (cost, is_lost) in enumerate([*turns, (D(0), False)]):
+            ledger().record(entry(run_id := f"run-{number}", cost=cost, charge_usd=cost, charge_type="credits"))
+            told = gather("ada", Charge(run_id, cost, "credits"), held, whole_cents=True).amount_usd
+            assert told % D("0.01") == 0
+            held[run_id] = D(0) if is_lost else told
+    assert 0 <= sum(cost for cost, _ in turns) - sum(held.values()) < D("0.01")

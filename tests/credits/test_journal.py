@@ -1,0 +1,197 @@
+"""Credits outlive a kill, and count once."""
+
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from decimal import Decimal
+
+import pytest
+
+from paperclip_kiro.contract.errors import ErrorCode, KiroError
+from paperclip_kiro.credits.charges import Charge, charges
+from paperclip_kiro.credits.history import recorded_run
+from tests.credits.books import Turn, entry, ledger, pages, pro, runs, sql, used
+from tests.rig import COMMAND, ROOT, ROUTES, wait_until
+
+D = Decimal
+
+
+def kill_at_every_step(folder, victim):
+    program = [sys.executable, "-m", "tests.credits.killed_turns", str(folder), victim]
+    findings = [json.loads(line) for line in subprocess.check_output(program, cwd=ROOT).splitlines()]
+    assert len(findings) > 20
+    for found in findings:
+        [(outcome, reported)] = found["runs"]
+        counted = 1 if reported is None else reported
+        assert found["used"] == counted, found
+        assert found["totals"] == [[1, reported or 0, reported is None]], found
+        assert found["owed"] == [counted * 0.02], found
+        assert not [name for name in found["pages"] if name.endswith(".jsonl")], found
+        yield found["done"], outcome, reported
+
+
+def test_a_turn_killed_at_any_step_after_its_prompt_is_booked_once(tmp_path):
+    assert set(kill_at_every_step(tmp_path, "turn")) == {
+        ("prompted", "interrupted", None),
+        ("prompted", "interrupted", 2),
+        ("noted", "interrupted", 2),
+        ("noted", "succeeded", 3),
+        ("settled", "succeeded", 3),
+    }
+
+
+def test_so_is_a_dead_turn_whose_finder_is_killed_at_any_step(tmp_path):
+    assert set(kill_at_every_step(tmp_path, "sweep")) == {(None, "interrupted", 2), ("settled", "interrupted", 2)}
+
+
+@contextmanager
+def running(rig, route):
+    command = [COMMAND, "run", "Go.", "--config", rig.config_file(route)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as host:
+        try:
+            wait_until(lambda: rig.prompts)
+            yield
+        finally:
+            host.kill()
+    wait_until(lambda: not rig.survivors())
+
+
+def test_a_killed_heartbeat_is_interrupted_with_unknown_credits_and_the_limit_counts_it(rig, route):
+    rig.script({"hang": True})
+    with running(rig, route):
+        assert runs("outcome", "credits", "finishedAt") == [("running", None, None)]
+        assert used("local") == 0
+
+    assert json.loads(rig.cli("usage", "--json", "--no-balance").stdout)["unknownRuns"] == 1
+    assert runs("outcome", "credits", "costUsd") == [("interrupted", None, None)]
+    refused = rig.run(route | {"monthlyCreditLimit": 1}, agent={"id": "local"})
+    assert refused.result.error_code == "kiro_credit_limit"
+
+
+def test_a_killed_heartbeat_keeps_the_credits_that_kiro_had_reported(rig):
+    rig.script({"subagent": "Helped.", "credits": 0.4}, {"hang": True})
+    with running(rig, ROUTES["v2"]):
+        wait_until(lambda: runs("outcome", "credits") == [("running", 0.4)])
+        assert used("local") == D("0.4")
+
+    assert runs("outcome", "credits", "isLowerBound") == [("interrupted", 0.4, True)]
+    assert used("local") == D("0.4")
+
+
+def found_by_another_process():
+    return json.loads(subprocess.check_output([COMMAND, "runs", "--json"]))["runs"][0]["outcome"]
+
+
+def test_a_live_turn_is_not_taken_for_dead_however_old_its_page(state):
+    turn = Turn().begin()
+    for name in pages():
+        os.utime(state / "journal" / name, (0, 0))
+    assert found_by_another_process() == "running"
+    turn.settle(1)
+    assert (runs("outcome", "credits"), pages()) == ([("succeeded", 1)], [])
+
+
+def test_a_turn_whose_lease_somebody_deleted_is_put_right_when_it_ends(state):
+    turn = Turn(credit_price_usd="0.02").begin()
+    next(state.glob("journal/*.lease")).unlink()
+    assert found_by_another_process() == "interrupted"
+    turn.settle(3)
+    assert (runs("outcome", "credits", "costUsd"), used()) == ([("succeeded", 3, 0.06)], 3)
+    assert sql("SELECT DISTINCT runs, unmetered_runs, unpriced_runs FROM totals") == [(1, 0, 0)]
+    assert charges("ada") == [Charge("run", D("0.06"), "credits")]
+
+
+def test_a_page_is_read_up_to_its_last_whole_line(state):
+    (state / "journal").mkdir(parents=True)
+    whole, cut = (entry(used=used, outcome="running").to_line() for used in (2, 3))
+    (state / "journal/cut.jsonl").write_bytes(whole + cut[:-9])
+    (state / "journal/empty.jsonl").touch()
+    (state / "journal/no-prompt.jsonl").write_bytes(entry("other", outcome="admitted").to_line())
+    assert (runs("outcome", "credits"), pages()) == ([("interrupted", 2)], [])
+
+
+def test_a_lease_that_never_got_its_page_is_cleared_once_it_is_old(state):
+    (state / "journal").mkdir(parents=True)
+    for name in ("new.lease", "old.lease"):
+        (state / "journal" / name).touch()
+    os.utime(state / "journal/old.lease", (0, 0))
+    ledger().catch_up()
+    assert pages() == ["new.lease"]
+
+
+def test_the_page_is_on_disk_before_the_prompt_and_the_row_when_the_turn_is_settled(state, monkeypatch):
+    synced = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
+    turn = Turn().begin()
+    assert synced == [path.stat().st_ino for path in (*state.glob("journal/*.jsonl"), state / "journal")]
+    turn.settle(1)
+    full = 2
+    assert ledger().write(lambda connection: connection.execute("PRAGMA synchronous").fetchone()) == (full,)
+
+
+def test_recording_a_turn_again_changes_nothing(state):
+    first = entry(used=2)
+    for _ in range(2):
+        ledger().record(first)
+    assert (runs("credits", "durationMs"), used()) == ([(2, 1500)], 2)
+
+
+@pytest.mark.parametrize("at_first", [None, 1])
+def test_late_credits_go_to_the_turn_that_used_them(state, at_first):
+    turn = Turn().begin(pro(1000, can_overspend=True))
+    turn.settle(at_first)
+    [(took,)] = runs("durationMs")
+    turn.add_late(2.5)
+    turn.add_late(3)
+    assert runs("outcome", "credits", "costUsd", "durationMs") == [("succeeded", 3, 0.12, took)]
+    assert sql("SELECT DISTINCT runs, nano_usd, unmetered_runs, unpriced_runs FROM totals") == [(1, 120_000_000, 0, 0)]
+    assert (used(), pages(), charges("ada")) == (3, [], [Charge("run", D("0.12"), "subscription_overage")])
+
+
+@pytest.mark.parametrize(
+    ("code", "prompt_sent", "outcome"),
+    [
+        (ErrorCode.CRASHED, True, "failed"),
+        (ErrorCode.NOT_LOGGED_IN, False, "refused"),
+        (ErrorCode.CANCELLED, True, "cancelled"),
+        (ErrorCode.CANCELLED, False, "cancelled"),
+    ],
+)
+def test_a_run_keeps_its_outcome_and_error_code(state, code, prompt_sent, outcome):
+    Turn().settle(2, failure=KiroError(code, "No", ""), prompt_sent=prompt_sent)
+    run = recorded_run("run")
+    assert (run["outcome"], run["errorCode"], run["credits"]) == (outcome, code.value, 2 * prompt_sent)
+    assert recorded_run("another") is None
+
+
+def test_an_id_that_sqlite_would_refuse_does_not_jam_the_journal(state):
+    Turn(agent="half \ud83d").begin().settle(1)
+    assert (runs("agentId"), pages()) == ([("half ?",)], [])
+
+
+def test_runs_that_start_together_share_out_the_room(state):
+    before = pro(995, can_overspend=True)
+    turns = [Turn(f"run-{number}").begin(before) for number in range(4)]
+    Turn("elsewhere").begin(before, account="another").settle(3)
+    bills = [turn.settle(3, pro(1007)) for turn in turns]
+    assert [bill.price.billable_credits for bill in bills] == [0, 1, 3, 3]
+    assert sum(bill.price.cost_usd for bill in bills) == 7 * D("0.04")
+
+
+def test_a_run_that_the_balance_already_shows_takes_no_more_room(state):
+    Turn("first").begin(pro(990)).settle(5, pro(995))
+    assert Turn("second").begin(pro(995)).settle(5, pro(1000)).price.billable_credits == 0
+
+
+def test_heartbeats_in_separate_processes_share_out_the_room(rig):
+    go = rig.folder / "go"
+    wait = {"shell": f"until [ -e {go} ]; do sleep 0.1; done"}
+    rig.script(wait, {"say": "Done."}, {"credits": 3}, account={"used": 995, "overagesEnabled": True})
+    command = [COMMAND, "run", "Go.", "--json", "--config", rig.config_file(ROUTES["v3"])]
+    hosts = [subprocess.Popen(command, stdout=subprocess.PIPE, text=True) for _ in range(3)]
+    wait_until(lambda: len(rig.prompts) == 3)
+    go.touch()
+    results = [json.loads(host.communicate()[0].splitlines()[-1]) for host in hosts]
+    assert sorted(result["resultJson"]["kiroUsage"]["billableCredits"] for result in results) == [0, 1, 3]
