@@ -169,6 +169,19 @@ def test_kiros_words_in_a_note_mention_nobody_and_approve_nothing(rig, task):
     assert not [markup for markup in ("](", " <b>", "\n##", RUN_TOKEN) if markup in note]
 
 
+def test_a_stop_that_comes_while_the_note_is_posted_is_acknowledged(rig, task):
+    def stop_the_run(_):
+        task.worker.send(method="cancel", params={"call": call})
+        task.worker.answer(task.worker.call("getConfigSchema", {}))  # By now the worker has read the stop.
+        return {}
+
+    task.server.routes["POST issues/task-1/comments"] = stop_the_run
+    rig.script(REFUSED)
+    call = task.worker.start(context={"issueId": "task-1"})
+
+    assert task.worker.result(call)["resultJson"]["executionCancellation"]["state"] == "acknowledged"
+
+
 def test_the_troubleshooting_page_is_right_about_what_comes_next():
     page = (ROOT / "docs/troubleshooting.md").read_text()
     said = dict(re.findall(r"^\| `(kiro_\w+)` \| \w+ \| ([\w ]+) \|", page, re.M))

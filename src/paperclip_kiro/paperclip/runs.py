@@ -1,8 +1,11 @@
 """One run for a Paperclip server: the heartbeat, and what that server needs around it."""
 
 import asyncio
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from ..contract.loose import Json
+from ..contract.reports import timestamp
 from ..contract.request import Controls, ExecutionContext
 from ..contract.result import ExecutionResult
 from ..host import Adapter
@@ -23,12 +26,17 @@ async def carry_out(
     began = datetime.now(UTC)
     earlier = await retries.failure_being_retried(run)
     if earlier and earlier.would_repeat_in(run):
-        result = await _settle(run, earlier.as_refusal(), earlier, controls)
-    elif not (result := await _execute(adapter, run, controls)).succeeded:
-        failure = Failure.of(run, result, began)
-        is_noted = earlier is not None and earlier.noted and earlier.code == failure.code
-        result = await _settle(run, result, failure.model_copy(update={"noted": is_noted}), controls)
-    return await costs.publish(run, result)
+        result, is_kiro_gone = await _settle(run, earlier.as_refusal(), earlier, controls), True
+    else:
+        result, is_kiro_gone = await _execute(adapter, run, controls)
+        if not result.succeeded:
+            result = await _settle(run, result, Failure.of(run, result, began, earlier), controls)
+    result = await costs.publish(run, result)
+    if is_kiro_gone and controls.cancel.is_set() and "executionCancellation" not in result.result_json:
+        # Stop was pressed after the heartbeat's end. Unanswered, it would show the operator an error.
+        acknowledged = {"state": "acknowledged", "acknowledgedAt": timestamp(), "forced": False}
+        result = _with_details(result, {"executionCancellation": acknowledged})
+    return result
 
 
 async def server_stopping() -> None:
@@ -38,13 +46,22 @@ async def server_stopping() -> None:
     await asyncio.gather(*(notes.post(run, notes.RESTART_NOTE) for run in interrupted))
 
 
-async def _execute(adapter: Adapter, run: ExecutionContext, controls: Controls) -> ExecutionResult:
+async def _execute(adapter: Adapter, run: ExecutionContext, controls: Controls) -> tuple[ExecutionResult, bool]:
+    """Also returns whether Kiro and all that it started are known to have ended."""
+    kiro_gone = asyncio.Event()
+
+    async def on_provider_stopped() -> None:
+        kiro_gone.set()
+        if controls.on_provider_stopped:
+            await controls.on_provider_stopped()
+
     _at_work[run.run_id] = run
     try:
         async with with_task_tool(run) as equipped:
-            return await adapter.execute(equipped, controls)
+            result = await adapter.execute(equipped, replace(controls, on_provider_stopped=on_provider_stopped))
     finally:
         _at_work.pop(run.run_id, None)
+    return result, kiro_gone.is_set()
 
 
 async def _settle(
@@ -55,4 +72,8 @@ async def _settle(
     result = retries.backed_off(result, run.context, now)
     if not failure.noted and not controls.cancel.is_set() and (note := notes.note_for(run, result, now)):
         failure = failure.model_copy(update={"noted": await notes.post(run, note)})
-    return result.model_copy(update={"result_json": result.result_json | {retries.RECORD_KEY: failure.to_json()}})
+    return _with_details(result, {retries.RECORD_KEY: failure.to_json()})
+
+
+def _with_details(result: ExecutionResult, details: Json) -> ExecutionResult:
+    return result.model_copy(update={"result_json": result.result_json | details})

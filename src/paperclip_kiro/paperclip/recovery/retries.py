@@ -56,7 +56,9 @@ class Failure(Model):
     """Whether the task's thread has been told."""
 
     @classmethod
-    def of(cls, run: ExecutionContext, result: ExecutionResult, began: datetime) -> "Failure":
+    def of(
+        cls, run: ExecutionContext, result: ExecutionResult, began: datetime, earlier: "Failure | None"
+    ) -> "Failure":
         code = result.error_code or ErrorCode.UNCLASSIFIED
         return cls(
             code=code,
@@ -64,6 +66,7 @@ class Failure(Model):
             settings=_digest_of_settings(run),
             tried_at=timestamp(began),
             would_repeat=would_pay_to_repeat(code, result.result_json),
+            noted=earlier is not None and earlier.noted and earlier.code == code,
         )
 
     @classmethod
