@@ -19,6 +19,11 @@ QUOTA_SPENT = {"error": "The monthly usage limit has been reached", "errorType":
 _TASK_NUMBERS = itertools.count(1)
 
 
+def update_task(comment, status):
+    """How an agent without a shell does it."""
+    return {"mcp": "paperclip_task", "tool": "update_task", "arguments": {"comment": comment, "status": status}}
+
+
 class Company:
     def __init__(self, server, name, folder):
         self.server = server
@@ -43,6 +48,9 @@ class Company:
         config["env"] = simulator | login | config.get("env", {})
         agent = {"name": name, "role": "engineer", "adapterType": adapter_type, "adapterConfig": config}
         return Agent(self, self.server.post(f"{self.path}/agents", **agent, **fields)["id"], kiro)
+
+    def wait_for_quiet(self):
+        poll(lambda: all(run["status"] not in UNFINISHED for run in self.get("heartbeat-runs")))
 
     def dissolve(self):
         for agent in self.get("agents"):

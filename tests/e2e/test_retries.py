@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from tests.e2e.company import FINISH, THROTTLED, UNFINISHED
+from tests.e2e.company import FINISH, THROTTLED
 from tests.e2e.server import poll
 from tests.rig import ROUTES
 
@@ -55,7 +55,7 @@ def test_a_person_can_start_what_an_automatic_retry_would_not(company, server):
         press(agent, task)
 
     poll(lambda: all(agent.status_of(task) == "done" for agent, task in tasks.items()))
-    poll(lambda: all(run["status"] not in UNFINISHED for run in company.get("heartbeat-runs")))
+    company.wait_for_quiet()
     assert [len(agent.kiro.prompts) for agent in tasks] == [2] * len(presses)
 
 

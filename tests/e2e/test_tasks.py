@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.e2e.company import FINISH
+from tests.e2e.company import FINISH, update_task
 from tests.e2e.server import poll
 from tests.rig import ROUTES
 
@@ -93,3 +93,20 @@ def test_kiro_gets_the_servers_tools_and_none_of_its_secrets(company, engine):
     [launch] = agent.kiro.launches("acp")
     assert not [name for name in launch["env"] if "SECRET" in name]
     assert launch["env"]["PAPERCLIP_API_KEY"] not in agent.log(run) + str(run)
+
+
+def test_a_reviewer_without_a_shell_sends_work_back_and_then_approves_it(company, engine):
+    author = company.hire(name="author")
+    reviewer = company.hire(
+        engine | {"permissionMode": "approve-reads", "allowedCommands": "git diff"}, name="reviewer"
+    )
+    verdicts = [update_task("Add a test.", "in_progress"), update_task("Looks right.", "done")]
+    reviewer.kiro.script(turns=[{"steps": [verdict, {"say": "Reviewed."}]} for verdict in verdicts])
+    stage = {"type": "review", "participants": [{"type": "agent", "agentId": reviewer.id}]}
+
+    task = author.assign(executionPolicy={"stages": [stage]})
+
+    poll(lambda: author.status_of(task) == "done")
+    company.wait_for_quiet()
+    assert reviewer.said_on(task) == ["Add a test.", "Looks right."]
+    assert (len(author.kiro.prompts), len(reviewer.kiro.prompts)) == (2, 2)

@@ -1,0 +1,131 @@
+"""A night of everything that goes wrong. Each task ends done, once its cause is fixed and one comment or one `resume`.
+
+The mishaps happen side by side, since most of a night is waiting for the server's retries.
+"""
+
+import json
+
+import pytest
+
+from tests.e2e.company import FINISH, QUOTA_SPENT, THROTTLED, update_task
+from tests.e2e.installation import ok
+from tests.e2e.server import poll
+
+pytestmark = pytest.mark.e2e
+
+HANG = {"hang": True}
+REVIEW = update_task("Looks right.", "done")
+FREE_PLAN = {"plan": "KIRO FREE", "limit": 50, "used": 50, "reset": "2099-01-01"}
+
+
+class Night:
+    """One agent and one task for each mishap, by its name."""
+
+    def __init__(self, company, wheel):
+        self.company, self.wheel = company, wheel
+        self.agents, self.tasks = {}, {}
+
+    def __getitem__(self, name):
+        return self.agents[name]
+
+    def begin(self, name, settings, *steps, **scenario):
+        self.agents[name] = agent = self.company.hire(settings, name=name)
+        agent.kiro.script(*steps, **scenario)
+        self.tasks[name] = agent.assign()
+
+    def notes(self, name):
+        return self[name].said_on(self.tasks[name])
+
+    def resume(self, *arguments):
+        printed = ok(self.wheel.against(self.company.server, "resume", "--json", *arguments))
+        return {task["agent"]: task for task in json.loads(printed)["tasks"]}
+
+    def wait_for(self, *names):
+        poll(lambda: all(self[name].status_of(self.tasks[name]) == "done" for name in names))
+
+
+@pytest.fixture
+def night(company, wheel):
+    return Night(company, wheel)
+
+
+def test_no_task_is_stranded(night, server):
+    night.begin("restart", {}, {"daemon": True}, HANG)
+    poll(lambda: night["restart"].kiro.journal("daemon"))
+    server.stop()
+    server.start()
+
+    night.begin("throttling", {}, turns=[{"steps": [THROTTLED]}, {"steps": FINISH}])
+    night.begin("timeout", {"timeoutSec": 30}, HANG)
+    night.begin("denial", {"permissionMode": "approve-reads", "nonInteractivePermissions": "fail"}, *FINISH)
+    night.begin("logout", {}, loggedIn=False)
+    night.begin("plan", {}, QUOTA_SPENT, account=FREE_PLAN)
+    night.begin("reviewer", {"permissionMode": "approve-reads"}, REVIEW, {"say": "Reviewed."})
+    night.wait_for("throttling", "reviewer")
+    for name in ("timeout", "denial", "logout"):
+        night[name].finished(3)
+
+    check_the_morning(night)
+
+    night["timeout"].configure(timeoutSec=600)
+    night["denial"].configure(trustTools="shell")
+    night["plan"].kiro.script(*FINISH, account=FREE_PLAN | {"plan": "KIRO PRO", "limit": 1000})
+    for name in ("timeout", "logout", "restart"):
+        night[name].kiro.script(*FINISH)
+    night["timeout"].comment(night.tasks["timeout"], "You have more time now.")
+    night.wait_for("timeout")
+    woken = {name: task["woken"] for name, task in night.resume("--yes").items()}
+
+    assert woken == dict.fromkeys(["restart", "denial", "logout", "plan"], True)
+    night.wait_for(*night.tasks)
+    night.company.wait_for_quiet()
+    assert night.resume() == {}
+    assert not [process for agent in night.agents.values() for process in agent.kiro.survivors()]
+
+
+def check_the_morning(night):
+    """Each task that needs a person says so once, has cost one prompt at most, and is known to `resume`."""
+    remedies = {
+        "restart": "paperclip-kiro resume",
+        "timeout": "timeoutSec",
+        "denial": "trustTools",
+        "logout": "kiro-cli login",
+        "plan": "2099-01-01",
+    }
+    for name, remedy in remedies.items():
+        [note] = night.notes(name)
+        assert remedy in note
+        assert len(night[name].kiro.prompts) == (0 if name == "logout" else 1)
+    runs = {name: len(agent.runs()) for name, agent in night.agents.items()}
+    assert runs == {"restart": 1, "throttling": 2, "timeout": 3, "denial": 3, "logout": 3, "plan": 2, "reviewer": 1}
+    assert night["plan"].run(2)["scheduledRetryAt"].startswith("2099-01-01")
+    assert night.notes("reviewer") == ["Looks right."]
+    assert {name: (task["code"], task["obstacle"] is None) for name, task in night.resume().items()} == {
+        "restart": ("restart", True),
+        "timeout": ("kiro_timeout", False),
+        "denial": ("kiro_permission_denied", False),
+        "logout": ("kiro_not_logged_in", False),
+        "plan": ("kiro_quota_exhausted", False),
+    }
+
+
+def test_resume_leaves_alone_what_a_person_blocked_paused_or_stopped(night, server):
+    names = ("blocked", "paused", "held", "stopped", "limited")
+    for name in names:
+        night.begin(name, {"reserveCredits": 5000})
+    for name in names:
+        night[name].finished(1)
+        if name != "limited":
+            night[name].configure(reserveCredits=0)
+
+    blocked = {"status": "blocked", "unblockDescriptor": {"owner": "board", "action": "Ask legal."}}
+    server.call("PATCH", f"issues/{night.tasks['blocked']['id']}", blocked)
+    server.post(f"{night['paused'].path}/pause")
+    server.post(f"issues/{night.tasks['held']['id']}/tree-holds", mode="pause")
+    server.post(f"heartbeat-runs/{night['stopped'].run(2)['id']}/cancel")
+    listed = night.resume("--yes")
+
+    assert not [task for task in listed.values() if task["woken"]]
+    assert "reserveCredits" in listed["limited"]["obstacle"]
+    assert "blocked" in listed["blocked"]["obstacle"]
+    assert "stopped" not in listed
