@@ -1,3 +1,4 @@
+import re
 from decimal import Decimal
 from pathlib import Path
 
@@ -6,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paperclip_kiro.contract.config import AgentConfig
-from paperclip_kiro.contract.config_form import settings
+from paperclip_kiro.contract.config_form import named, settings
 from paperclip_kiro.contract.config_reader import check_extra_args, read_config
 from paperclip_kiro.contract.errors import KiroError
 from tests.rig import adapter
@@ -60,7 +61,7 @@ def test_values_as_a_form_saves_them(raw, field, value):
     ],
 )
 def test_a_wrong_value_names_the_key_and_what_it_accepts(key, value, accepts):
-    with pytest.raises(KiroError, match=f"The setting {key} is .*; it accepts .*{accepts}"):
+    with pytest.raises(KiroError, match=f"The setting {re.escape(named(key))} is .*; it accepts .*{accepts}"):
         read({key: value})
 
 
@@ -72,8 +73,48 @@ def test_a_wrong_effort_is_dropped_with_a_warning():
 
 def test_a_near_miss_warns_and_paperclips_own_keys_do_not():
     theirs = ["mode", "instructionsEntryFile", "instructionsBundleMode", "paperclipSkillSync", "workspaceStrategy"]
-    _, warnings = read(dict.fromkeys([*theirs, "monthly_credit_limit", "permisionMode"], "1"))
-    assert [warning.rpartition(" ")[2] for warning in warnings] == ["monthlyCreditLimit?", "permissionMode?"]
+    _, warnings = read(dict.fromkeys([*theirs, "monthly_credit_limits", "permisionMode"], "1"))
+    meant = [warning.partition("Did you mean ")[2] for warning in warnings]
+    assert meant == ['monthlyCreditLimit ("Monthly credit limit")?', 'permissionMode ("Permissions")?']
+
+
+def outcome_of(raw):
+    try:
+        return read(raw)
+    except KiroError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize("name", [name for name in AgentConfig.model_fields if "_" in name])
+def test_the_snake_case_spelling_means_the_setting(name):
+    key = AgentConfig.model_fields[name].alias
+    for value in ("deny-all", "/folder", 7, False):
+        assert outcome_of({name: value}) == outcome_of({key: value})
+        assert outcome_of({name: value, key: " "}) == outcome_of({name: None, key: value}) == outcome_of({key: value})
+
+
+def test_both_spellings_must_agree():
+    assert read({"timeout_sec": "90", "timeoutSec": 90.0, "reasoning_effort": "High"}) == read(
+        {"timeoutSec": 90, "effort": "high"}
+    )
+    with pytest.raises(KiroError, match=r'permissionMode \("Permissions"\) is also given as permission_mode'):
+        read({"permission_mode": "deny-all", "permissionMode": "approve-all"})
+    with pytest.raises(KiroError, match="kiroEffort is also given as kiro_effort"):
+        read({"kiro_effort": "low", "kiroEffort": "max"})
+
+
+def test_snake_case_restricts_a_real_run(rig, route):
+    rig.script({"shell": "touch made"}, {"say": "Done."})
+    run = rig.run(route | {"permission_mode": "deny-all", "log_format": "acpx"})
+    assert rig.prompts
+    assert run.records
+    assert not (rig.workspace / "made").exists()
+
+
+@pytest.mark.parametrize("key", ["timeoutSec", "effort"])
+def test_a_wrong_value_is_repeated_as_it_is_or_not_at_all(key):
+    assert "Sec-Ret" in str(outcome_of({key: "Sec-Ret"}))
+    assert "Sec" not in str(outcome_of({key: "Sec-Ret" * 20})).replace("timeoutSec", "")
 
 
 @pytest.mark.parametrize(

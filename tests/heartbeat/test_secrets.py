@@ -1,9 +1,12 @@
 """What the agent is given stays out of everything that we write, and what it is not given stays away."""
 
 import json
+import re
+from urllib.parse import quote
 
 import pytest
 
+from paperclip_kiro.transcript.redaction import MASK
 from tests.rig import ROUTES, RUN_TOKEN
 
 MCP_TOKEN, ENV_SECRET, STORED_SECRET = "mcp-token-9f8e7d6c5b4a", 'gh"secret\\with-quotes', "postgres-main-1234"
@@ -33,7 +36,7 @@ def test_no_secret_reaches_the_log_the_result_a_command_line_or_the_disk(rig, ro
 
     told = json.dumps([run.result.to_json(), run.progress, run.events, run.invocations])
     command_lines = json.dumps([launch["argv"] for launch in rig.journal("launch")])
-    on_disk = [path.read_text(errors="replace") for path in [*rig.state.iterdir(), *rig.profiles()]]
+    on_disk = [path.read_text(errors="replace") for path in [*rig.state.rglob("*"), *rig.profiles()] if path.is_file()]
     for written in (run.log, told, command_lines, *on_disk):
         for fragment in (RUN_TOKEN[2:15], RUN_TOKEN[15:], MCP_TOKEN, "with-quotes", STORED_SECRET):
             assert fragment not in written
@@ -67,7 +70,7 @@ def test_an_authorization_url_stays_out_of_the_log(rig, engine):
 
 def test_a_secret_in_a_wrong_setting_is_not_repeated(rig):
     result = rig.run({"env": {"API_KEY": "hunter2-hunter2"}, "timeoutSec": "hunter2-hunter2"}).result
-    assert "timeoutSec is '***REDACTED***'" in result.error_message
+    assert "is '***REDACTED***'" in result.error_message
 
 
 def test_the_cli_lanes_tokens_are_on_disk_only_while_it_runs(rig):
@@ -94,3 +97,71 @@ def test_the_servers_settings_do_not_mask_ordinary_words(rig, monkeypatch):
     monkeypatch.setenv("PAPERCLIP_AUTH_BASE_URL_MODE", "explicit")
     rig.script({"say": "An explicit import in /srv/paperclip, for postgres://me:paperclip@db."})
     assert rig.run().result.summary == "An explicit import in /srv/paperclip, for postgres://me***REDACTED***db."
+
+
+AWKWARD = "ab/cd+ef==0123456789"
+
+
+def everything_told(run):
+    return run.log + json.dumps([run.result.to_json(), run.progress, run.events, run.invocations])
+
+
+@pytest.mark.parametrize("log_format", ["text", "acpx"])
+def test_another_spelling_reaches_nobody(rig, route, log_format):
+    spellings = [quote(AWKWARD), AWKWARD.replace("/", "\\/"), "ab%2fcd\\u002Bef%253D=0123456789"]
+    rig.script({"shell": f"echo '{' '.join(spellings)}'"}, {"say": " ".join(spellings), "delay": 0.2})
+    run = rig.run(route | {"env": {"MY_SECRET": AWKWARD}, "logFormat": log_format}, prompt=spellings[0]).ok()
+    assert "0123456789" not in everything_told(run)
+    assert run.result.summary == " ".join([MASK] * 3)
+
+
+def test_what_we_encode_ourselves_is_masked_too(rig, engine):
+    secret = 'a<b&"c\\d/0123456789'
+    nested = {"rows": [json.dumps({"key": secret}), f"{secret[:12]}\x1b[1m{secret[12:]}"]}
+    call = {"sessionUpdate": "tool_call", "toolCallId": "c", "title": "Look", "status": "completed"}
+    rig.script({"update": call | {"rawInput": nested, "rawOutput": nested}}, {"say": "Done."})
+    run = rig.run(engine | {"env": {"MY_SECRET": secret}}, history=[{"role": "user", "text": secret}]).ok()
+    assert "3456789" not in everything_told(run)
+    assert run.log.count(MASK) == 4
+
+
+def test_the_parts_of_a_header_a_url_and_an_mcp_server_are_learned(rig, route):
+    parts = ["header-0123456789", "p@ss/0123456789", "query-0123456789", "flag-0123456789"]
+    servers = {
+        "remote": {
+            "url": f"http://127.0.0.1:9/mcp?apiKey={parts[2]}",
+            "headers": {"Authorization": f"Token {parts[0]}"},
+        },
+        "local": {"command": "true", "args": ["--api-key", parts[3]]},
+    }
+    rig.bundle_profile({"mcpServers": servers})
+    rig.script({"say": " ".join(parts)})
+    run = rig.run(route | {"env": {"DATABASE": f"postgres://me:{quote(parts[1], safe='')}@db/main"}}).ok()
+    assert run.result.summary == " ".join([MASK] * 4)
+    assert "0123456789" not in everything_told(run)
+
+
+def chunk(text, **meta):
+    update = {"sessionUpdate": "agent_message_chunk", "content": {"type": "text", "text": text}}
+    return {"update": update | ({"_meta": {"kiro": meta}} if meta else {})}
+
+
+HEAD, TAIL = AWKWARD[:10], AWKWARD[10:]
+IN_PIECES = {
+    "two sub-agents": [chunk(text, agentSubtaskId=name) for text in (HEAD, TAIL) for name in "AB"] + [chunk("Done.")],
+    "a tool call": [chunk(HEAD), {"shell": "true"}, chunk(TAIL)],
+    "a thought": [chunk(HEAD), {"think": "Hm."}, chunk(TAIL)],
+    "a terminal escape": [chunk(f"{HEAD}\x1b[3"), {"sleep": 0.3}, chunk(f"1m{TAIL}")],
+    "the summary's cut": [chunk("." * (1024 * 1024 - 10) + HEAD), chunk(TAIL)],
+    "a tool output's cuts": [{"shell": f"printf '%3990s{AWKWARD}%9000s{AWKWARD}%1989s.' '' '' ''"}, chunk(AWKWARD)],
+}
+
+
+@pytest.mark.parametrize("parted_by", IN_PIECES)
+def test_no_piece_reaches_the_log_the_summary_or_the_status_line(rig, parted_by):
+    rig.script(*IN_PIECES[parted_by])
+    run = rig.run(ROUTES["v3"] | {"env": {"MY_SECRET": AWKWARD}, "logFormat": "acpx"}).ok()
+    assert MASK in run.log
+    assert [
+        piece for piece in (HEAD[:4], TAIL[-6:]) if piece in re.sub(r"[0-9a-f-]{32,}", "", everything_told(run))
+    ] == []

@@ -135,9 +135,12 @@ def test_letters_shown_at_a_pause_are_not_shown_again():
     assert [stream.feed(f"{SECRET}a"), stream.pause(), stream.feed(SECRET[1:])] == [MASK, "a", MASK]
 
 
-@pytest.mark.parametrize(("last", "shown"), [(SECRET[:15], SECRET[:15]), (SECRET[:16], MASK), ("\x1b[3", "[3")])
+@pytest.mark.parametrize(
+    ("last", "shown"),
+    [(SECRET[:10], SECRET[:10]), (quote(SECRET[:11]), MASK), ("\x1b[3", "[3"), ("z" * 15, "z" * 15), ("z" * 16, MASK)],
+)
 def test_a_stream_that_ends_far_into_a_secret_masks_that_and_starts_anew(last, shown):
-    stream = StreamRedactor(knowing(SECRET))
+    stream = StreamRedactor(knowing(SECRET, "z" * 99))
     assert [stream.feed(last), stream.finish(), stream.feed(SECRET), stream.finish()] == ["", shown, MASK, ""]
     assert stream.feed(SECRET) == MASK
 

@@ -36,6 +36,9 @@ class Needles:
                     return start
         return len(text)
 
+    def any_is_mostly(self, start: str) -> bool:
+        return any(len(needle) < 2 * len(start) and needle.startswith(start) for needle in self._sorted)
+
     def _spans_in_one_pass(self, text: str) -> Iterator[Span]:
         heads = zip(*(text[offset:] for offset in range(SHORTEST_NEEDLE)), strict=False)
         for start in compress(count(), map(self._heads.__contains__, heads)):

@@ -91,6 +91,11 @@ class Redactor:
         plain = PlainForm(text[skipped:], is_unfinished=True)
         return min(start, skipped + plain.origin(self._plain_needles.undecided_from(plain.text)))
 
+    def is_telling(self, start: str) -> bool:
+        """Whether this start of a secret is long, or most of it."""
+        plain = PlainForm(start, is_unfinished=True).text
+        return len(plain) >= _TELLING_PART or self._plain_needles.any_is_mostly(plain)
+
     def _may_hold_escapes(self, text: str) -> bool:
         return bool(self._secrets) and ("%" in text or "\\" in text or (self._any_has_a_space and "+" in text))
 
@@ -149,7 +154,7 @@ class StreamRedactor:
         return released
 
     def finish(self) -> str:
-        if len(PlainForm(self._held, is_unfinished=True).text) >= _TELLING_PART:
+        if self._held and self._redactor.is_telling(self._held):
             rest = "" if self._ends_in_mask else MASK
         else:
             text = self._held + printable(self._unfinished_sequence)
