@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { readFileSync, readdirSync } from "node:fs";
 import { createServer } from "node:http";
 import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
 import { pathToFileURL } from "node:url";
 
 const job = JSON.parse(process.argv[2]);
@@ -75,11 +76,26 @@ function footprint(pid) {
   return { memoryMiB: statusMiB(pid, "VmRSS"), descriptors, children: children(pid).length };
 }
 
+// The worker posts them after it has answered.
+async function costEvents() {
+  for (const deadline = Date.now() + 5000; seen.costEvents < job.atOnce; await sleep(1)) {
+    if (Date.now() > deadline) throw new Error("A cost event is missing.");
+  }
+  await sleep(5); // It still has the answers to read, which must not fall into the next round.
+}
+
+async function letAnHourPass() {
+  process.kill(Number(children(process.pid)[0]), "SIGUSR1");
+  await sleep(100);
+}
+
 await startCostSink();
 const execute = await loadExecute();
 const sessions = Array(job.atOnce).fill(null);
 const rounds = [];
+await sleep(job.pauseMs);
 for (let round = 0; round < job.rounds; round += 1) {
+  if (job.hourly && round > 0 && job.side === "ours") await letAnHourPass();
   Object.assign(seen, { logBytes: 0, costEvents: 0 });
   const began = performance.now();
   const results = await Promise.all(sessions.map((session, task) => execute(context(task, session))));
@@ -90,7 +106,7 @@ for (let round = 0; round < job.rounds; round += 1) {
     if (before && before !== result.sessionParams.acpSessionId) throw new Error("The session did not resume.");
     sessions[task] = result.sessionParams;
   });
-  if (job.side === "ours" && seen.costEvents !== job.atOnce) throw new Error("A cost event is missing.");
+  if (job.side === "ours") await costEvents();
   rounds.push({ ms, logBytes: seen.logBytes, ...(job.side === "ours" && footprint(children(process.pid)[0])) });
 }
 const peak = statusMiB(job.side === "ours" ? children(process.pid)[0] : process.pid, "VmHWM");

@@ -13,6 +13,14 @@ from tests.e2e.toolchain import provision
 
 PASSES = 3
 HERE = Path(__file__).parent
+# Loaded into the worker as sitecustomize: each SIGUSR1 puts its clocks an hour ahead.
+CLOCKS = """
+import signal, time
+ahead = [0]
+signal.signal(signal.SIGUSR1, lambda *_: ahead.append(ahead.pop() + 3600))
+for name in ("monotonic", "time"):
+    setattr(time, name, lambda real=getattr(time, name): real() + ahead[0])
+"""
 
 
 @dataclass
@@ -23,7 +31,8 @@ class Timing:
     @classmethod
     def pooled(cls, timings):
         resumed = [done for timing in timings for done in timing.rounds[1:]]
-        return cls([timings[0].rounds[0], *resumed], max(timing.peak_mib for timing in timings))
+        firsts = sorted((timing.rounds[0] for timing in timings), key=lambda done: done["ms"])
+        return cls([firsts[len(firsts) // 2], *resumed], max(timing.peak_mib for timing in timings))
 
     @property
     def first_ms(self):
@@ -46,24 +55,33 @@ class Bench:
         self.agent = folder / "instant-agent"
         self.agent.write_text(f"#!{sys.executable} -IS\n{(HERE / 'instant_agent.py').read_text()}")
         self.agent.chmod(0o700)
+        self.slow_agent = folder / "slow-agent"
+        self.slow_agent.write_text(f'#!/bin/sh\nsleep 1\nexec "{self.agent}" "$@"\n')
+        self.slow_agent.chmod(0o700)
+        (folder / "clocks").mkdir()
+        (folder / "clocks/sitecustomize.py").write_text(CLOCKS)
         (folder / "AGENTS.md").write_text("Work carefully, and report what you did.\n" * 100)
         self.places = {
             "folder": str(folder),
-            "agent": str(self.agent),
             "shim": str(write_shim(folder / "shim")),
             "modules": str(paperclip / "node_modules"),
         }
         self.env = {"PATH": os.environ["PATH"], "HOME": str(folder), "PAPERCLIP_KIRO_STATE_DIR": str(folder / "state")}
 
-    def time(self, side, rounds, chunks=1, tool_bytes=0, at_once=1):
+    def time(self, side, rounds, chunks=1, tool_bytes=0, at_once=1, pause_ms=0, hourly=False):
+        """`pause_ms` passes between loading and the first call. `hourly` runs the slow agent, once an hour."""
         job = self.places | {
             "side": side,
             "rounds": rounds,
             "chunks": chunks,
             "toolBytes": tool_bytes,
             "atOnce": at_once,
+            "pauseMs": pause_ms,
+            "hourly": hourly,
+            "agent": str(self.slow_agent if hourly else self.agent),
         }
-        printed = subprocess.check_output([self.node, HERE / "drive.mjs", json.dumps(job)], env=self.env)
+        env = self.env | ({"PYTHONPATH": str(self.folder / "clocks")} if hourly else {})
+        printed = subprocess.check_output([self.node, HERE / "drive.mjs", json.dumps(job)], env=env)
         measured = json.loads(printed.splitlines()[-1])
         return Timing(measured["rounds"], measured["peakMiB"])
 

@@ -1,5 +1,7 @@
 """Credits, in a server that counts cents."""
 
+import subprocess
+
 import pytest
 from playwright.sync_api import expect
 
@@ -28,11 +30,31 @@ def test_an_included_run_is_on_the_costs_page(company, page):
     agent.assign()
     agent.succeeded(1)
 
+    [row] = poll(lambda: company.get("costs/by-provider"))
     page.goto(f"{company.url}/costs")
 
     expect(page.get_by_role("main")).to_contain_text("1 subscription")
-    [row] = company.get("costs/by-provider")
     assert (row["provider"], row["billingType"], row["costCents"]) == ("kiro", "subscription_included", 0)
+
+
+def test_what_a_killed_worker_spent_is_told_once_with_the_next_run(company, server, wheel):
+    agent = company.hire({"agentEngine": "v2"})
+    spent_plan = {"used": 1000, "overagesEnabled": True}
+    agent.kiro.script({"subagent": "Looked.", "credits": 5}, {"hang": True}, account=spent_plan)
+    task = agent.assign()
+    listing = [wheel.bin / "paperclip-kiro", "runs", "--agent", agent.id, "--json"]
+    poll(
+        lambda: '"credits": 5' in subprocess.run(listing, env=server.environment, capture_output=True, text=True).stdout
+    )
+    agent.kiro.script(CLOSE_THE_TASK, {"say": "Done."}, {"credits": 1}, account=spent_plan)
+
+    server.worker().kill()
+
+    assert agent.finished(1)["errorCode"] == "kiro_worker_unavailable"
+    assert agent.succeeded(2)["usageJson"]["costUsd"] == 0.24
+    agent.comment(task, "Once more.")
+    assert agent.succeeded(3)["usageJson"]["costUsd"] == 0.04
+    assert company.get("costs/summary")["spendCents"] == 28
 
 
 def test_with_a_credit_price_paperclips_budget_pauses_the_agent(company):

@@ -3,6 +3,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from paperclip_kiro.contract.config_form import settings
 from tests.e2e.server import poll
 
 pytestmark = pytest.mark.e2e
@@ -48,6 +49,18 @@ def test_run_test_tells_a_signed_out_operator_how_to_sign_in(company, server, pa
 
     expect(page.get_by_text("kiro-cli login --use-device-flow")).to_be_visible()
     expect(page.get_by_role("button", name="Finish setup")).to_be_disabled()
+
+
+def test_the_labels_that_our_messages_give_are_the_forms(company, page):
+    drawn_by_paperclip = ("command", "model", "effort", "env", "extraArgs", "timeoutSec", "graceSec")
+    page.goto(f"{company.url}/{company.hire().path}/runtime")
+
+    for section in ("Advanced", "Advanced Run Policy"):
+        page.get_by_role("button", name=section, exact=True).click()
+
+    for key, schema in settings().items():
+        if schema["inForm"] or key in drawn_by_paperclip:
+            expect(page.get_by_text(schema["title"], exact=True).first).to_be_visible()
 
 
 def test_settings_saved_from_the_form_shape_the_next_run(company, page):

@@ -12,12 +12,18 @@ def overage(rig):
     rig.script({"say": "Done."}, {"credits": 0.1}, account={"used": 1000, "overagesEnabled": True})
 
 
+def posted(worker, sink):
+    """Every cost event, since a worker that shuts down first sends those that it still has."""
+    worker.stop()
+    return [request for request in sink.requests if request["path"].endswith("/cost-events")]
+
+
 def test_fractions_of_a_cent_are_carried(overage, worker, sink):
     results = [worker.run(run_id=f"run-{number}") for number in range(1, 6)]
 
     assert [result["costUsd"] for result in results] == [0, 0, 0.01, 0, 0.01]
     assert {result["resultJson"]["kiroUsage"]["costUsd"] for result in results} == {0.004}
-    assert [request["body"]["heartbeatRunId"] for request in sink.requests] == ["run-1", "run-2", "run-4"]
+    assert sorted(request["body"]["heartbeatRunId"] for request in posted(worker, sink)) == ["run-1", "run-2", "run-4"]
 
 
 def test_the_remainder_is_the_agents_own_and_outlives_the_worker(overage, rig, worker):
@@ -32,7 +38,7 @@ def test_the_remainder_is_the_agents_own_and_outlives_the_worker(overage, rig, w
 def test_an_included_run_is_posted_once_with_its_own_token(worker, sink):
     worker.run(run_id="run-1", context={"issueId": "task-1"})
 
-    [request] = sink.requests
+    [request] = posted(worker, sink)
     assert request["path"] == "/api/companies/company-1/cost-events"
     assert request["headers"]["Authorization"] == f"Bearer {RUN_TOKEN}"
     expected = {"agentId": "agent-1", "issueId": "task-1", "billingType": "subscription_included", "costCents": 0}
@@ -43,9 +49,9 @@ def test_a_refused_event_is_not_repeated_and_does_not_fail_the_run(worker, sink)
     sink.answer(500, {"error": "Down."})
 
     assert worker.run()["exitCode"] == 0
-    assert len(sink.requests) == 1
+    assert len(posted(worker, sink)) == 1
 
 
 def test_a_run_that_sent_no_prompt_posts_nothing(worker, sink):
     assert worker.run({"model": "no-such-model"})["errorCode"] == "kiro_model_unavailable"
-    assert sink.requests == []
+    assert posted(worker, sink) == []

@@ -80,3 +80,16 @@ def test_a_text_write_ends_with_any_line_that_the_server_may_mask(rig, worker):
 
     assert any(chunk.endswith('Bearer "unclosed') for chunk in chunks)
     assert '[kiro] one\n[kiro] Bearer "unclosed\n[kiro] three\n' in "".join(chunks)
+
+
+def test_a_worker_that_is_told_to_stop_outwaits_a_kiro_that_ignores_the_cancel(rig, worker):
+    """Such a Kiro is given half of `graceSec`, and only then is the run billed."""
+    rig.script({"subagent": "Looked.", "credits": 1}, *HANG, ignore=["cancel"])
+    call = worker.start({"agentEngine": "v2", "graceSec": 22})
+    wait_until(lambda: rig.journal("daemon"))
+
+    worker.process.terminate()
+
+    assert (worker.process.wait(), rig.survivors()) == (0, [])
+    result = worker.result(call)
+    assert (result["errorCode"], result["resultJson"]["kiroUsage"]["credits"]) == ("kiro_cancelled", 1)

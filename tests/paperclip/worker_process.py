@@ -26,11 +26,14 @@ class WorkerProcess:
         return self
 
     def __exit__(self, *_):
-        with suppress(BrokenPipeError):
-            self.process.stdin.close()
-        self.process.wait()
+        self.stop()
         self._listener.join()
         self.process.stdout.close()
+
+    def stop(self):
+        with suppress(BrokenPipeError):
+            self.process.stdin.close()
+        return self.process.wait()
 
     def send(self, **frame):
         with suppress(BrokenPipeError, ValueError):  # The test has ended the worker, or closed the pipe.
@@ -41,8 +44,10 @@ class WorkerProcess:
         self.send(id=(call := next(self._ids)), method=method, params=params)
         return call
 
-    def start(self, config=None, **fields):
-        return self.call("execute", self._rig.context(config, **{"auth_token": RUN_TOKEN} | fields).to_json())
+    def start(self, config=None, offers=(), **fields):
+        """`offers` names the callbacks that only a later Paperclip has."""
+        run = self._rig.context(config, **{"auth_token": RUN_TOKEN} | fields).to_json()
+        return self.call("execute", run | ({"offers": offers} if offers else {}))
 
     def answer(self, call):
         return wait_until(lambda: self._answers.get(call))
@@ -61,6 +66,7 @@ class WorkerProcess:
         for frame in map(json.loads, self.process.stdout):
             if frame.get("method") == "callback":
                 self.told(frame["params"]["call"], frame["params"]["name"]).append(frame["params"]["args"])
-                self.send(id=frame["id"], result=None)
+                if "id" in frame:
+                    self.send(id=frame["id"], result=None)
             else:
                 self._answers[frame["id"]] = frame

@@ -104,9 +104,9 @@ function parentOf(pid) {
   return parent;
 }
 
-/** The keeper stands between the worker and Kiro. */
+/** The keeper and its nursery stand between the worker and Kiro. */
 export function workerOf(kiroPid) {
-  return parentOf(parentOf(kiroPid));
+  return parentOf(parentOf(parentOf(kiroPid)));
 }
 
 export function children() {

@@ -1,74 +1,73 @@
-"""A run's cost as Paperclip can count it.
+"""A run's cost as Paperclip can count it, with any earlier cost of that agent which never reached it.
 
-Paperclip rounds each run to whole cents, and records nothing for a run of no cents and no
-tokens. So fractions are carried to the agent's next run, and such a run is posted as an event.
+A server that offers `onUsage` keeps fractions of a cent and estimates, and takes a run with no price for a spent
+budget. An earlier one rounds each run to whole cents, and records nothing for a run of no cents and no tokens.
 """
 
 import asyncio
-import logging
-import os
-from decimal import Decimal
+from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Decimal
 
-import httpx
-
+from .. import diagnostics
 from ..contract.errors import KiroError
-from ..contract.loose import dig
 from ..contract.model import PROVIDER
-from ..contract.reports import timestamp
 from ..contract.request import ExecutionContext
 from ..contract.result import ExecutionResult
-from ..credits.ledger import Ledger
-from ..files import state_dir
-from ..launch.endpoint import server_endpoint
+from ..credits.charges import Charge, charges, gather
+from .cost_records import held_for, post_zero_cents
 
-logger = logging.getLogger(__name__)
+logger = diagnostics.get_logger(__name__)
 
-_POST_SECONDS = 3
 # What a later Paperclip keeps if the result never comes. With no price, that run would fill a hard-stop budget.
 OPENING_RECEIPT = {"complete": True, "provider": PROVIDER, "biller": PROVIDER, "costUsd": 0, "costStatus": "estimated"}
+_MOST_RUNS_CHECKED = 20
+_CENT = Decimal("0.01")
 
 
+@dataclass(frozen=True)
 class CostPublisher:
-    def __init__(self) -> None:
-        # The run's token goes to the server itself, never through a proxy.
-        self._client = httpx.AsyncClient(trust_env=False, timeout=_POST_SECONDS)
+    whole_cents: bool
+    """Whether the server is of the earlier kind."""
 
     async def publish(self, run: ExecutionContext, result: ExecutionResult) -> ExecutionResult:
-        if not dig(result.result_json, "kiroRun", "promptSent"):
-            return result
-        if result.cost_usd:
-            result = result.model_copy(update={"cost_usd": await _whole_cents(run.agent.id, result.cost_usd) / 100})
-        if not result.cost_usd and not result.usage and run.auth_token:
-            await self._post_zero_cents(run, result)
+        if result.execution_recovery:
+            return result  # No prompt was sent, and the server ignores such a run's cost.
+        own = self._own_charge(run, result)
+        total = await self._with_earlier_cost(run, own)
+        if not self.whole_cents:
+            return result.model_copy(update=_exact_fields(total))
+        if total.amount_usd or result.cost_usd:
+            result = result.model_copy(update={"cost_usd": float(total.amount_usd), "billing_type": total.billing_type})
+        if not result.cost_usd and not result.usage:
+            post_zero_cents(run, result)
         return result
 
-    async def _post_zero_cents(self, run: ExecutionContext, result: ExecutionResult) -> None:
-        """Never repeated: an answer that was lost does not mean that the event was."""
-        event = {
-            "agentId": run.agent.id,
-            "heartbeatRunId": run.run_id,
-            "issueId": run.task_id or None,
-            "projectId": run.project_id or None,
-            "provider": result.provider,
-            "biller": result.biller,
-            "billingType": result.billing_type,
-            "costStatus": "unpriced" if result.cost_usd is None else "reported",
-            "model": result.model or "unknown",
-            "costCents": 0,
-            "occurredAt": timestamp(),
-        }
-        url = f"{server_endpoint(os.environ)}/api/companies/{run.agent.company_id}/cost-events"
-        headers = {"Authorization": f"Bearer {run.auth_token}", "X-Paperclip-Run-Id": run.run_id}
+    def _own_charge(self, run: ExecutionContext, result: ExecutionResult) -> Charge:
+        if result.cost_usd is not None:
+            return Charge(run.run_id, Decimal(str(result.cost_usd)), result.billing_type, False)
+        if result.estimate and not self.whole_cents:
+            is_firm = result.estimate.billing_type == "subscription_included"
+            return Charge(run.run_id, result.estimate.amount_usd, result.estimate.billing_type, not is_firm)
+        return Charge(run.run_id, Decimal(0), result.billing_type, not self.whole_cents)
+
+    async def _with_earlier_cost(self, run: ExecutionContext, own: Charge) -> Charge:
         try:
-            (await self._client.post(url, json=event, headers=headers)).raise_for_status()
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-            reason = error.response.status_code if isinstance(error, httpx.HTTPStatusError) else type(error).__name__
-            logger.warning("Run %s is missing from the Costs page: its event failed (%s).", run.run_id, reason)
+            unchecked = [charge.run_id for charge in await asyncio.to_thread(charges, run.agent.id)]
+            if not unchecked and not own.amount_usd:
+                return own
+            earlier = [run_id for run_id in unchecked if run_id != run.run_id][:_MOST_RUNS_CHECKED]
+            held = await held_for(earlier, run)
+            return await asyncio.to_thread(gather, run.agent.id, own, held, whole_cents=self.whole_cents)
+        except KiroError as error:
+            logger.warning("Paperclip is told this run's own cost alone. %s", error)
+            # Down, since a later run can add to what the server holds and cannot take from it.
+            return replace(own, amount_usd=own.amount_usd.quantize(_CENT, ROUND_DOWN)) if self.whole_cents else own
 
 
-async def _whole_cents(agent_id: str, cost_usd: float) -> int:
-    try:
-        return await asyncio.to_thread(Ledger(state_dir()).take_whole_cents, agent_id, Decimal(str(cost_usd)))
-    except KiroError as error:
-        logger.warning("A run's cost is rounded, not carried. %s", error)
-        return round(cost_usd * 100)
+def _exact_fields(charge: Charge) -> dict[str, object]:
+    return {
+        "billing_type": charge.billing_type,
+        "cost_usd": float(charge.amount_usd),
+        "cost_usd_exact": f"{round(charge.amount_usd, 9).normalize():f}",
+        "cost_status": "estimated" if charge.estimated else "reported",
+    }

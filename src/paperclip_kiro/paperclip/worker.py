@@ -7,22 +7,24 @@ from functools import partial
 import psutil
 
 from .. import diagnostics
-from ..contract.loose import Json, list_at, object_at
+from ..contract.loose import Json, list_at, object_at, text_at
 from ..contract.model import ADAPTER_TYPE
 from ..contract.reports import ModelInfo
 from ..contract.request import AgentContext, Controls, ExecutionContext
 from ..host import Host
 from ..launch.secrets import redactor_for
+from ..process.keepers import open_nursery
 from ..worker import Call, Service, serve
 from . import runs
+from .cost_records import finish_posting
 from .costs import OPENING_RECEIPT, CostPublisher
-from .log_guard import safe_writes
+from .log_guard import safe_payload, safe_result, safe_writes
+from .server_checks import run_test
 
 
 class _Methods:
     def __init__(self) -> None:
         self._adapter = Host().adapter(ADAPTER_TYPE)
-        self._costs = CostPublisher()
 
     def service(self) -> Service:
         methods: dict[str, Callable[[Call], Awaitable[object]]] = {
@@ -36,17 +38,19 @@ class _Methods:
             "getConfigSchema": self._config_schema,
             "serverStopping": lambda _: runs.server_stopping(),
         }
-        return Service(methods, reinstall="paperclip-kiro install", listeners={"environment": _adopt_environment})
+        listeners = {"environment": _adopt_environment}
+        return Service(methods, "paperclip-kiro install", listeners, close=finish_posting)
 
     async def _execute(self, call: Call) -> Json:
-        params = dict(object_at(call.params))
-        offers = list_at(params.pop("offers", None))
-        run = ExecutionContext.model_validate(params)
+        offers = list_at(call.params, "offers")
+        run = ExecutionContext.model_validate(_without(call.params, "offers"))
+        costs = CostPublisher(whole_cents="onUsage" not in offers)
         with diagnostics.about_run(run.run_id, redactor_for(run)):
-            return (await runs.carry_out(self._adapter, run, _controls(call, offers), self._costs)).to_json()
+            result = await runs.carry_out(self._adapter, run, _controls(call, offers), costs)
+        return safe_result(result.to_json())
 
     async def _test_environment(self, call: Call) -> Json:
-        return (await runs.test_environment(self._adapter, _agent(call))).to_json()
+        return (await run_test(self._adapter, _agent(call), text_at(call.params, "companyId"))).to_json()
 
     async def _quota_windows(self, call: Call) -> Json:
         return (await self._adapter.get_quota_windows(_agent(call))).model_dump(mode="json")
@@ -75,7 +79,11 @@ def _adopt_environment(variables: object) -> None:
 
 
 def _agent(call: Call) -> AgentContext:
-    return AgentContext.model_validate(call.params)
+    return AgentContext.model_validate(_without(call.params, "companyId", "desiredSkills"))
+
+
+def _without(params: object, *keys: str) -> Json:
+    return {key: value for key, value in object_at(params).items() if key not in keys}
 
 
 def _controls(call: Call, offers: list[str]) -> Controls:
@@ -83,18 +91,30 @@ def _controls(call: Call, offers: list[str]) -> Controls:
         for piece in safe_writes(chunk):
             await call.ask("onLog", stream, piece)
 
+    async def tell(callback: str, payload: Json) -> None:
+        await call.ask(callback, safe_payload(payload))
+
     async def note_spawn(spawned: Json) -> None:
         await call.ask("onSpawn", spawned, _keeper_of(spawned["pid"]))
         if "onUsage" in offers:
             await call.ask("onUsage", OPENING_RECEIPT)
 
+    async def handoff() -> str:
+        return text_at(await call.ask("getFreshSessionHandoff"))
+
+    async def mark_phase(name: str, is_open: bool) -> None:
+        call.tell("onExecutionPhase", name, is_open)
+
     return Controls(
         on_log=write_log,
-        on_progress=partial(call.ask, "onRuntimeProgress"),
-        on_event=partial(call.ask, "onEvent"),
-        on_meta=partial(call.ask, "onMeta"),
+        on_progress=partial(tell, "onRuntimeProgress"),
+        on_event=partial(tell, "onEvent"),
+        on_meta=partial(tell, "onMeta"),
         on_spawn=note_spawn,
         cancel=call.cancel,
+        on_provider_stopped=partial(call.ask, "onProviderStopped") if "onProviderStopped" in offers else None,
+        fresh_session_handoff=handoff if "getFreshSessionHandoff" in offers else None,
+        on_phase=mark_phase if "onExecutionPhase" in offers else None,
     )
 
 
@@ -106,9 +126,14 @@ def _keeper_of(pid: int) -> int:
         return pid
 
 
+def _start() -> Service:
+    open_nursery()
+    return _Methods().service()
+
+
 def main() -> None:
     diagnostics.configure("paperclip-kiro: %(levelname)s ")
-    serve(lambda: _Methods().service())
+    serve(_start)
 
 
 if __name__ == "__main__":

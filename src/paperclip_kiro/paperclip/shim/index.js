@@ -73,9 +73,10 @@ function keepSession(params) {
   return sessionId(params) ? { ...params } : null;
 }
 
-async function testEnvironment({ config, executionTarget }) {
+async function testEnvironment({ companyId, config, executionTarget }) {
   try {
-    return await call("testEnvironment", { config, executionTarget: executionTarget && { kind: executionTarget.kind } });
+    const target = executionTarget && { kind: executionTarget.kind };
+    return await call("testEnvironment", { companyId, config, executionTarget: target });
   } catch (error) {
     const check = { code: "kiro_worker", level: "error", message: error.message, hint: error.remedy };
     return { adapterType: declared.type, status: "fail", checks: [check], testedAt: new Date().toISOString() };

@@ -40,12 +40,12 @@ function word(server, { agent, runId, config, context }, resumedSession) {
     : (conversationMode && server.DEFAULT_PAPERCLIP_CONVERSATION_PROMPT_TEMPLATE) ||
       server.DEFAULT_PAPERCLIP_AGENT_PROMPT_TEMPLATE;
   const sections = [
-    resumedSession ? "" : render(config.bootstrapPromptTemplate),
+    resumedSession ? "" : render(text(config.bootstrapPromptTemplate) || config.bootstrap_prompt_template),
     wake,
     context.paperclipSessionHandoffMarkdown,
     task,
     // A resumed session has read the standing orders already.
-    resumedSession && wake ? "" : render(text(config.promptTemplate) || standing),
+    resumedSession && wake ? "" : render(text(config.promptTemplate) || text(config.prompt_template) || standing),
   ];
   return sections.map(text).filter(Boolean).join("\n\n");
 }

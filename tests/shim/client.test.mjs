@@ -1,0 +1,61 @@
+// The client and the worker that every host shares, with a service that belongs to none.
+import assert from "node:assert/strict";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+
+import { Worker } from "../../src/paperclip_kiro/worker/client.js";
+
+const SERVICE = `
+import pathlib
+from paperclip_kiro.worker import Service, serve
+
+heard = []
+
+async def relay(call):
+    for word in heard:
+        call.tell("hear", word)
+    return await call.ask("double", call.params)
+
+async def linger(call):
+    call.tell("begun")
+    await call.cancel.wait()
+
+async def close():
+    pathlib.Path(__file__).with_name("closed").write_text("yes")
+
+serve(lambda: Service({"relay": relay, "linger": linger}, "mend", {"say": heard.append}, close))`;
+
+function start(t) {
+  const folder = mkdtempSync(join(tmpdir(), "client-"));
+  writeFileSync(join(folder, "service.py"), SERVICE);
+  const python = fileURLToPath(new URL("../../.venv/bin/python", import.meta.url));
+  const worker = new Worker({ python, module: "service", reinstall: "mend", env: { PYTHONPATH: folder }, onStderr() {} });
+  t.after(() => worker.close().then(() => rmSync(folder, { recursive: true })));
+  worker.start();
+  return { worker, folder };
+}
+
+test("notifications go both ways in order, and a callback gives a value or an error", async (t) => {
+  const { worker } = start(t);
+  const heard = [];
+  for (const word of ["one", "two"]) worker.notify("say", word);
+
+  assert.equal(await worker.call("relay", 21, { hear: (word) => heard.push(word), double: (n) => n * 2 }), 42);
+  assert.deepEqual(heard, ["one", "two"]);
+  await assert.rejects(worker.call("relay", 1, { double: () => assert.fail("Odd.") }), /Odd\./);
+});
+
+test("closing cancels the open calls, then closes the service", async (t) => {
+  const { worker, folder } = start(t);
+  const { promise: hasBegun, resolve: begun } = Promise.withResolvers();
+  const lingering = worker.call("linger", {}, { begun });
+  await hasBegun;
+
+  await worker.close();
+
+  assert.equal(await lingering, null);
+  assert.equal(readFileSync(join(folder, "closed"), "utf8"), "yes");
+});

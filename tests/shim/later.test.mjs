@@ -1,0 +1,83 @@
+// The callbacks of a later Paperclip, through the shim and the worker.
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { HANG, Rig, until } from "./rig.mjs";
+
+const HISTORY = "Earlier, the board asked for French.";
+
+/** `told` gets a line for each call, in order. */
+function laterHost(rig, told) {
+  return {
+    onUsage: async (receipt) => told.push(`usage ${receipt.costStatus} after ${rig.journal("prompt").length} prompts`),
+    onProviderStopped: async () => told.push(`stopped with ${rig.survivors().length} alive`),
+    getFreshSessionHandoff: async () => told.push("handoff") && HISTORY,
+    onExecutionPhase: (name) => told.push(`+${name}`) && (() => told.push(`-${name}`)),
+  };
+}
+
+test("a task resumes across copies of its instructions, and only a fresh session gets the handoff", async (t) => {
+  const rig = new Rig(t);
+  const adapter = await rig.load();
+  const told = [];
+  const copy = (run) => ({ instructionsFilePath: rig.write(`runs/${run}/live/AGENTS.md`, "Be brief.") });
+
+  const first = await rig.run(adapter, copy("first"), laterHost(rig, told));
+  await rig.run(adapter, copy("second"), { ...laterHost(rig, told), runtime: { sessionParams: first.sessionParams } });
+
+  const [fresh, resumed] = rig.journal("prompt");
+  assert.equal(resumed.sessionId, fresh.sessionId);
+  assert.ok(resumed.text.includes(rig.path("runs/second/live")));
+  assert.deepEqual([fresh.text.includes(HISTORY), resumed.text.includes(HISTORY)], [true, false]);
+  assert.deepEqual(told.filter((line) => !/^[+-]/.test(line)), [
+    ...["usage estimated after 0 prompts", "handoff", "stopped with 0 alive"],
+    ...["usage estimated after 1 prompts", "stopped with 0 alive"],
+  ]);
+  assert.deepEqual([first.billingType, first.costUsdExact], ["subscription_included", "0"]);
+});
+
+test("a stop opens and closes its phases, and is told once Kiro's children have gone", async (t) => {
+  const rig = new Rig(t);
+  rig.script(...HANG);
+  const [told, stop] = [[], new AbortController()];
+  const running = rig.run(await rig.load(), {}, { ...laterHost(rig, told), signal: stop.signal });
+  await until(() => rig.journal("daemon").length);
+
+  stop.abort();
+  await running;
+
+  const opened = told.filter((line) => line.startsWith("+")).map((line) => line.slice(1));
+  assert.ok(opened.includes("cancel_turn") && opened.includes("stop_transport"), told.join());
+  assert.deepEqual(told.filter((line) => line.startsWith("-")).map((line) => line.slice(1)).sort(), opened.sort());
+  assert.equal(told.at(-1), "stopped with 0 alive");
+});
+
+test("without its worker the shim tells of the stop itself, and gives the run a price", async (t) => {
+  const rig = new Rig(t);
+  rig.script(...HANG);
+  const told = [];
+  const running = rig.run(await rig.load(), {}, laterHost(rig, told));
+  await until(() => rig.journal("daemon").length);
+
+  process.kill(rig.workerOfLastRun(), "SIGKILL");
+
+  const run = await running;
+  assert.deepEqual([run.errorCode, run.costUsd, run.costStatus], ["kiro_worker_unavailable", 0, "estimated"]);
+  assert.deepEqual(told.filter((line) => line.startsWith("stopped")), ["stopped with 0 alive"]);
+});
+
+test("callbacks that throw cost a run nothing", async (t) => {
+  const rig = new Rig(t);
+  const broken = Object.keys(laterHost(rig, [])).map((name) => [name, () => assert.fail("Broken.")]);
+
+  assert.equal((await rig.run(await rig.load(), {}, Object.fromEntries(broken))).summary, "Done.");
+});
+
+test("the environment that the server chose for a run reaches the refusal", async (t) => {
+  const rig = new Rig(t);
+
+  const run = await rig.run(await rig.load(), {}, { context: { paperclipEnvironment: { driver: "ssh" } } });
+
+  assert.match(run.errorCode, /remote/);
+  assert.deepEqual(rig.journal("launch"), []);
+});
