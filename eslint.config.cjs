@@ -22,4 +22,5 @@ module.exports = [
     files: ["**/*.js", "**/*.mjs"],
     languageOptions: { globals: readonly(...GLOBALS) },
   },
+  { files: ["**/ui_plugin/scripts/ui.js"], languageOptions: { globals: readonly("document") } },
 ];

@@ -93,13 +93,28 @@ def test_uninstall_needs_force_while_an_agent_uses_the_adapter(company, server, 
     assert not server.adapter("kiro_acp")
 
 
-def test_uninstall_removes_an_unused_adapter_and_its_shim(server, wheel):
-    shim = Path(server.adapter("kiro_acp")["packageName"])
+def test_an_upgrade_names_both_versions(server, wheel):
+    manifest = Path(server.adapter("kiro_acp")["packageName"]) / "package.json"
+    installed = json.loads(manifest.read_text())
+    manifest.write_text(json.dumps(installed | {"version": "0.0.9"}))
+
+    assert f"from version 0.0.9 to {installed['version']}" in ok(wheel.against(server, "install"))
+    assert [plugin["status"] for plugin in server.get("plugins")] == ["ready"]
+
+
+def test_uninstall_leaves_no_shim_plugin_worker_or_profile(company, server, wheel):
+    agent = company.hire()
+    assert_completes_a_task(agent)
+    company.dissolve()
+    shim, worker = Path(server.adapter("kiro_acp")["packageName"]), server.worker()
+    family = worker.parent()
+    assert agent.kiro.profiles()
 
     ok(wheel.against(server, "uninstall"))
 
     assert not server.adapter("kiro_acp")
-    assert not shim.exists()
+    assert (shim.exists(), server.get("plugins"), agent.kiro.profiles()) == (False, [], [])
+    poll(lambda: not [child for child in family.children(recursive=True) if "python" in child.name()])
     assert "has no kiro_acp" in ok(wheel.against(server, "uninstall"))
 
 

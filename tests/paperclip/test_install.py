@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.paperclip.stand_in import standing_in
 from tests.rig import BIN
 
 COMMANDS = ["install", "uninstall", "migrate"]
@@ -72,5 +73,26 @@ def test_installing_again_binds_the_shim_to_this_python(rig):
 
     report = json.loads(rig.cli("install", "--no-register", "--json").stdout)
 
-    assert report == {"dir": str(shim), "registered": False, "replaced": None}
+    assert report.items() >= {"dir": str(shim), "registered": False, "replaced": None}.items()
     assert Path(json.loads((shim / "settings.json").read_text())["python"]).parent == BIN
+
+
+def test_a_server_that_refuses_the_plugin_still_gets_the_adapter(rig, monkeypatch):
+    with standing_in(monkeypatch) as server:
+        server.routes |= {"GET adapters": [], "POST adapters/install": {}, "POST adapters/kiro_acp/reload": {}}
+        installed = rig.cli("install")
+
+    assert installed.returncode == 0
+    assert "the Kiro page were not added. Paperclip refused" in " ".join(installed.stdout.split())
+    assert len(server.bodies("POST adapters/install")) == 1
+
+
+def test_the_plugin_is_bound_to_our_folders_and_to_no_secret(rig, monkeypatch):
+    monkeypatch.setenv("KIRO_API_KEY", "ksk_0123456789abcdef")
+    monkeypatch.setenv("HTTPS_PROXY", "http://ada:hunter-0123456789@127.0.0.1:9")
+
+    rig.cli("install", "--no-register")
+
+    written = (rig.state / "shim/plugin/settings.json").read_text()
+    assert "0123456789" not in written
+    assert json.loads(written)["env"].items() >= rig.environment.items()

@@ -8,24 +8,48 @@ from ..contract.loose import Json
 from ..contract.model import ADAPTER_TYPE
 from ..paperclip import installer, migration
 from ..paperclip.api import Board, PaperclipError
+from ..paperclip.ui_plugin import install as ui_plugin
+from ..version import __version__
 from .terminal import failing_cleanly, print_json, say
 
 
 def install(url: str | None, folder: Path | None, *, register: bool, as_json: bool) -> None:
     with failing_cleanly(PaperclipError, as_json=as_json):
         board = Board(url) if register else None
+        previous = installer.registered_version(board) if board else None
         folder = installer.write_shim(folder)
         replaced = installer.register(board, folder) if board else None
+    plugin_error = _add_plugin(board, folder) if board else None
     if as_json:
-        print_json({"dir": str(folder), "registered": register, "replaced": replaced})
+        shim = {"dir": str(folder), "registered": register, "replaced": replaced}
+        print_json(shim | {"version": __version__, "previousVersion": previous, "pluginError": plugin_error})
         return
     say(f"Wrote the shim to {folder}.")
+    if board is None:
+        say("To register it, install that folder as a local adapter in Paperclip's settings.")
+        say(f"For the Kiro page, install {folder / ui_plugin.FOLDER} there as a local plugin.")
+        return
     if replaced:
         say(f"Replaced another {ADAPTER_TYPE} adapter: {replaced}.", "yellow")
-    if board:
-        say(f"Registered {ADAPTER_TYPE} with {board.url}. Choose it for an agent, then press Run test.", "green")
+    say(_news(board, previous), "green")
+    if plugin_error:
+        say(f"The adapter works, but the dashboard widget and the Kiro page were not added. {plugin_error}", "yellow")
     else:
-        say("To register it, install that folder as a local adapter in Paperclip's settings.")
+        say("The dashboard has a Kiro widget, and the sidebar a Kiro page.")
+
+
+def _add_plugin(board: Board, folder: Path) -> str | None:
+    try:
+        ui_plugin.add(board, folder)
+    except PaperclipError as error:
+        return str(error)
+    return None
+
+
+def _news(board: Board, previous: str | None) -> str:
+    if previous and previous != __version__:
+        return f"Changed {ADAPTER_TYPE} from version {previous} to {__version__} on {board.url}."
+    return f"Registered {ADAPTER_TYPE} {__version__} with {board.url}. Choose it for an agent, then press Run test."
 
 
 def uninstall(url: str | None, *, force: bool, as_json: bool) -> None:

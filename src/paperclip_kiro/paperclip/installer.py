@@ -1,6 +1,7 @@
-"""Write the shim, bound to this Python, and register it with a server."""
+"""Write the shim and the UI plugin, bound to this Python, and register them with a server."""
 
 import json
+import os
 import sys
 from contextlib import suppress
 from importlib import resources
@@ -11,28 +12,33 @@ from ..contract.model import ADAPTER_TYPE
 from ..files import make_state_dir, staged, state_dir
 from ..host import Host
 from ..kiro.models import STATIC_MODELS
+from ..profiles.store import remove_generated
 from ..version import __version__
 from ..worker import client_script
 from .api import Board, PaperclipError
+from .ui_plugin import install as ui_plugin
 
 _PACKAGE_NAME = "paperclip-kiro-shim"
 _SCRIPTS = ("index.js", "run.js", "prompts.js", "ui-parser.cjs")
-_FILES = (*_SCRIPTS, "worker.js", "settings.json", "package.json")
 
 
 def write_shim(folder: Path | None) -> Path:
     try:
         folder = folder.expanduser().absolute() if folder else make_state_dir() / "shim"
-        if not _is_ours(folder) and any((folder / name).exists() for name in _FILES):
+        contents = _contents()
+        if not _is_ours(folder) and any((folder / name).exists() for name in contents):
             raise PaperclipError(f"{folder} holds files that are not this shim's. Choose another --dir.")
-        folder.mkdir(parents=True, exist_ok=True)
-        for name, content in _contents().items():
-            with staged(folder, content) as ready:
-                ready.chmod(0o644)
-                ready.replace(folder / name)
+        for name, content in contents.items():
+            _write(folder / name, content)
     except OSError as error:
         raise PaperclipError(f"Cannot write the shim to {folder or state_dir()}: {error.strerror}.") from None
     return folder
+
+
+def registered_version(board: Board) -> str | None:
+    """Of this adapter on the server. It reads that from the shim's folder, so ask before writing there."""
+    adapter = board.adapter(ADAPTER_TYPE)
+    return text_at(adapter, "version") if _is_ours(Path(text_at(adapter, "packageName"))) else None
 
 
 def register(board: Board, folder: Path) -> str | None:
@@ -46,20 +52,60 @@ def register(board: Board, folder: Path) -> str | None:
 
 
 def unregister(board: Board, *, force: bool) -> bool:
-    """Returns whether there was anything to remove."""
+    """Returns whether there was an adapter to remove."""
     adapter = board.adapter(ADAPTER_TYPE)
+    folder = Path(text_at(adapter, "packageName"))
+    if adapter and not force:
+        _refuse_if_needed(board, folder)
+    ui_plugin.remove(board)
     if adapter is None:
         return False
-    folder = Path(text_at(adapter, "packageName"))
-    if not force:
-        _refuse_if_needed(board, folder)
-    board.call("DELETE", "adapters", ADAPTER_TYPE)
+    profile_folders = _profile_folders(board)
     if _is_ours(folder):
-        with suppress(OSError):
-            for name in _FILES:
-                (folder / name).unlink(missing_ok=True)
-            folder.rmdir()
+        _retire_worker(board, folder)
+    board.call("DELETE", "adapters", ADAPTER_TYPE)
+    remove_generated(profile_folders)
+    if _is_ours(folder):
+        _delete_shim(folder)
     return True
+
+
+def _write(path: Path, content: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with staged(path.parent, content) as ready:
+        ready.chmod(0o644)
+        ready.replace(path)
+
+
+def _retire_worker(board: Board, folder: Path) -> None:
+    """The server tells an adapter nothing of its removal. A reload ends the old worker, and this one starts none."""
+    path = folder / "settings.json"
+    with suppress(OSError, ValueError, PaperclipError):  # A shim too broken for this must still be removable.
+        settings = path.read_bytes()
+        _write(path, json.dumps(json.loads(settings) | {"uninstalling": True}).encode())
+        try:
+            board.call("POST", "adapters", ADAPTER_TYPE, "reload")
+        finally:
+            _write(path, settings)
+
+
+def _profile_folders(board: Board) -> list[Path]:
+    """Where the first release put profiles. It kept no list of them."""
+    configs = [agent.get("adapterConfig") for agent in board.agents_of_type(ADAPTER_TYPE)]
+    homes = [os.environ.get("KIRO_HOME") or "~/.kiro", *(text_at(config, "kiroHome") for config in configs)]
+    homes += [os.path.join(cwd, ".kiro") for config in configs if (cwd := text_at(config, "cwd"))]
+    return [Path(os.path.expanduser(home), "agents") for home in homes if home]
+
+
+def _delete_shim(folder: Path) -> None:
+    """Whatever else the user keeps in the folder stays."""
+    files = [Path(name) for name in _contents()]
+    with suppress(OSError):
+        for file in files:
+            (folder / file).unlink(missing_ok=True)
+    for inner in sorted({file.parent for file in files}, reverse=True):
+        with suppress(OSError):
+            (folder / inner).rmdir()
 
 
 def _refuse_if_needed(board: Board, folder: Path) -> None:
@@ -108,4 +154,5 @@ def _contents() -> dict[str, bytes]:
         "settings.json": json.dumps(settings, indent=2).encode(),
         "worker.js": client_script(),
         **{name: (scripts / name).read_bytes() for name in _SCRIPTS},
+        **ui_plugin.contents(),
     }

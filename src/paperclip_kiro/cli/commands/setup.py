@@ -19,7 +19,7 @@ def install(
     register: Annotated[bool, typer.Option(help="Register the shim with the running server.")] = True,
     as_json: AsJson = False,
 ) -> None:
-    """Install the adapter into Paperclip, or upgrade it.
+    """Install the adapter and its Kiro page into Paperclip, or upgrade them.
 
     A server that asks for a login needs a board token in PAPERCLIP_BOARD_TOKEN.
     """
@@ -34,7 +34,7 @@ def uninstall(
     force: Annotated[bool, typer.Option("--force", help="Even if agents still use it.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Remove the adapter from Paperclip. The ledger stays."""
+    """Remove the adapter, its Kiro page and its generated profiles. The ledger stays."""
     from .. import server
 
     server.uninstall(url, force=force, as_json=as_json)

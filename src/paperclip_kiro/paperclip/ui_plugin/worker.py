@@ -1,0 +1,57 @@
+"""What the widget and the page may ask. Each question is about one company, which Paperclip has vouched for."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from ... import diagnostics
+from ...contract.errors import KiroError
+from ...contract.loose import Json, list_at, text_at
+from ...worker import Call, Service, serve
+from ..api import Board, PaperclipError
+from ..recovery.resume import stopped_tasks, wake
+from .figures import page_figures, plan_figures
+from .viewer import ViewersBoard
+
+Question = Callable[[Board, str, object], Awaitable[Json]]
+
+
+async def _stopped(board: Board, company_id: str, _params: object) -> Json:
+    tasks = await asyncio.to_thread(stopped_tasks, board, company=company_id, check_causes=False)
+    return {"tasks": [task.to_json() for task in tasks]}
+
+
+async def _wake(board: Board, company_id: str, params: object) -> Json:
+    return await asyncio.to_thread(_wake_those_shown, board, company_id, list_at(params, "taskIds"))
+
+
+def _wake_those_shown(board: Board, company_id: str, shown: list[str]) -> Json:
+    woken, left = 0, []
+    for task in stopped_tasks(board, company=company_id):
+        try:
+            if task.id in shown:
+                wake(board, task)
+                woken += 1
+            else:
+                left.append(task.to_json())
+        except PaperclipError as refusal:
+            left.append(task.to_json() | {"obstacle": str(refusal)})
+    return {"woken": woken, "tasks": left}
+
+
+async def _answer(question: Question, call: Call) -> Json:
+    try:
+        return await question(ViewersBoard(call), text_at(call.params, "companyId"), call.params)
+    except (KiroError, PaperclipError) as error:
+        return {"error": str(error)}
+
+
+def main() -> None:
+    questions: dict[str, Question] = {"plan": plan_figures, "page": page_figures, "stopped": _stopped, "wake": _wake}
+    methods = {name: partial(_answer, question) for name, question in questions.items()}
+    diagnostics.configure("paperclip-kiro: %(levelname)s ")
+    serve(lambda: Service(methods, "paperclip-kiro install"))
+
+
+if __name__ == "__main__":
+    main()
