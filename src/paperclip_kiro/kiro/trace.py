@@ -135,6 +135,7 @@ class Tap:
     def __init__(self, trace: Trace, argv: Sequence[str]) -> None:
         self._trace = trace
         self._speaks_acp = "--no-interactive" not in argv
+        self._prints_json = self._speaks_acp or "stream-json" in argv
         self._lines = {stream: LineSplitter(_LONGEST_LINE_BYTES) for stream in ("stdout", "stderr")}
         self._lines["stdin"] = LineSplitter()
         self._speakers: dict[tuple[str, ...], tuple[StreamRedactor, Json]] = {}
@@ -152,10 +153,11 @@ class Tap:
         self._trace.write([*self._release(is_final=True), {"type": "exit", "status": status, "stopped": was_stopped}])
 
     def _read(self, stream: Stream, line: str | Unreadable) -> list[Json]:
-        frame = parse_frame(line)
+        is_text = isinstance(line, str) and (stream == "stderr" or not self._prints_json)
+        frame = None if is_text else parse_frame(line)
         if isinstance(frame, Unreadable):
             return [{"type": stream, "unreadable": frame.reason}]
-        if frame is None or stream == "stderr":
+        if frame is None:
             return [{"type": stream, "text": line}]
         entry = {"type": stream, "frame": frame}
         if stream == "stdin" or self._mask_piece(frame):

@@ -56,6 +56,10 @@ def _run(world: World, argv: list[str]) -> int:
         return 0
     if command.name == "whoami":
         return _whoami(world, as_json=command.get("--format") in ("json", "json-pretty"))
+    if world.scenario.trace and _is_a_run(command):
+        from .replay import replay
+
+        return replay(world, command)
     if command.name == "acp":
         from .acp.command import run_acp
 
@@ -63,6 +67,10 @@ def _run(world: World, argv: list[str]) -> int:
     from .chat.command import run_chat
 
     return run_chat(world, command)
+
+
+def _is_a_run(command: cmdline.Command) -> bool:
+    return command.name == "acp" or (command.has("--no-interactive") and not command.words)
 
 
 def _whoami(world: World, *, as_json: bool) -> int:

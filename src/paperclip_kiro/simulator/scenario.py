@@ -1,6 +1,7 @@
 """Reads and checks the scenario file."""
 
 import json
+import os
 import re
 from collections.abc import Collection, Mapping
 from types import NoneType
@@ -49,6 +50,8 @@ SCENARIO: Shape = {
     "faults": dict,
     "ignore": list,
     "turns": list,
+    "replay": str,
+    "realTime": bool,
 }
 ACCOUNT: Shape = {
     "plan": str,
@@ -104,7 +107,10 @@ STEP_SHAPES = {next(iter(shape)): shape for shape in STEPS}
 
 
 class Scenario:
-    def __init__(self, data: Json) -> None:
+    def __init__(self, data: Json, trace: list[Json] | None = None) -> None:
+        self.trace = trace or []
+        self.real_time: bool = data.get("realTime", False)
+        data = _as_recorded(self.trace[0]) | data if self.trace else data
         self.version: str = data.get("version", "3.1.0")
         self.engines: list[str] = data.get("engines", ["v2", "v3"])
         self.acp: bool = data.get("acp", True)
@@ -136,7 +142,8 @@ def load_scenario(path: str | None) -> Scenario:
     except (OSError, ValueError) as error:
         raise ScenarioError(f"cannot read {path}: {error}") from error
     _check_shape(data, SCENARIO, path)
-    scenario = Scenario(data)
+    trace = _read_trace(os.path.join(os.path.dirname(path), data["replay"])) if "replay" in data else None
+    scenario = Scenario(data, trace)
     _check_settings(scenario)
     for number, turn in enumerate(scenario.turns):
         _check_shape(turn, {"when": str, "resumed": bool, "steps": list}, f"turns[{number}]")
@@ -147,6 +154,26 @@ def load_scenario(path: str | None) -> Scenario:
 
 def step_kind(step: Json) -> str:
     return next((kind for kind in STEP_SHAPES if kind in step), "")
+
+
+def _read_trace(path: str) -> list[Json]:
+    """From a bundle, or from a trace as it is stored."""
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            trace = [json.loads(line) for line in file] if path.endswith(".jsonl") else json.load(file)["trace"]
+        if trace[0]["type"] == "run":
+            return list(trace)
+    except (OSError, ValueError) as error:
+        raise ScenarioError(f"cannot read {path}: {error}") from error
+    except (LookupError, TypeError):
+        pass
+    raise ScenarioError(f"{path} holds no trace")
+
+
+def _as_recorded(run: Json) -> Json:
+    """A Kiro that leaves the client no way but the recorded one."""
+    way = {"engines": [run["engine"]], "acp": run["lane"] == "acp", "streamJson": run["streamJson"]}
+    return way | ({"version": run["kiro"]} if run["kiro"] else {})
 
 
 def _check_settings(scenario: Scenario) -> None:

@@ -56,7 +56,19 @@ class Turn:
 
     def expand(self, text: str) -> str:
         """Replace ${NAME} with a variable of the turn or the environment, and ${NAME:a:b} with a slice of it."""
-        known = {**os.environ, "PROMPT": self.text, **self.variables} if "${" in text else {}
+        if "${" not in text:
+            return text
+        said = [
+            each["content"]["text"]
+            for each in self.session.record.history
+            if each["sessionUpdate"] == "user_message_chunk"
+        ]
+        given = {
+            "PROMPT": self.text,
+            "HISTORY": "\n".join(said[:-1]),
+            "INSTRUCTIONS": self.session.agent.setting("prompt") or "",
+        }
+        known: dict[str, str] = {**os.environ, **given, **self.variables}
 
         def value(match: re.Match[str]) -> str:
             start, stop = (int(bound) if bound else None for bound in match.groups()[1:])

@@ -1,0 +1,64 @@
+"""Check that the installed Kiro offers what we rely on. It spends credits."""
+
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from pydantic.alias_generators import to_camel
+
+from ..contract.config import AgentConfig, Engine
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.loose import Json
+from ..contract.request import AgentContext
+from ..files import state_dir
+from ..kiro.route import choose_route
+from ..launch.site import site_of
+from .checks import Finding, Trial
+
+ENGINES: tuple[Engine, ...] = ("v2", "v3")
+# Which Kiro, as whom, and at what cost. The rest of an agent would get in the way of the checks.
+_BORROWED = ("command", "env", "extraArgs", "model", "effort", "allowOverage", "reserveCredits", "trace")
+
+
+@dataclass
+class Verification:
+    settings: Json = field(repr=False)
+    engines: list[Engine] = field(default_factory=list)
+    missing: dict[Engine, KiroError] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    credits: float = 0
+    """As Kiro reported them, which it may not for a cancelled turn."""
+
+    @classmethod
+    async def plan(cls, config: Json, wanted: tuple[Engine, ...] = ENGINES) -> "Verification":
+        """Spends nothing. Raises `KiroError` if there is no engine to check."""
+        planned = cls({key: value for key, value in config.items() if key in _BORROWED or to_camel(key) in _BORROWED})
+        # A trial has a Kiro home of its own, which early releases of v3 ignore.
+        site = site_of(AgentContext(config=planned.settings | {"kiroHome": str(state_dir() / "verify")}))
+        for engine in wanted:
+            try:
+                await choose_route(AgentConfig(engine="acp", agent_engine=engine), site, fresh=True)
+                planned.engines.append(engine)
+            except KiroError as error:
+                if error.code is not ErrorCode.ENGINE_MISSING:
+                    raise
+                planned.missing[engine] = error
+        if not planned.engines:
+            raise planned.missing[wanted[-1]]
+        return planned
+
+    @property
+    def passed(self) -> bool:
+        return all(finding.result == "pass" for finding in self.findings)
+
+    async def run(self, on_finding: Callable[[Finding], None]) -> None:
+        def note(finding: Finding) -> None:
+            self.findings.append(finding)
+            on_finding(finding)
+
+        for engine in self.engines:
+            with tempfile.TemporaryDirectory(prefix="paperclip-kiro-verify-", ignore_cleanup_errors=True) as folder:
+                trial = Trial(self.settings, engine, Path(folder))
+                await trial.run(note)
+            self.credits += sum(report.credits or 0 for report in trial.reports)
