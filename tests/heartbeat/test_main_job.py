@@ -157,6 +157,7 @@ def test_every_frame_we_send_fits_the_acp_schema(rig):
         "session/set_config_option": acp.schema.SetSessionConfigOptionSelectRequest,
         "session/prompt": acp.schema.PromptRequest,
         "session/cancel": acp.schema.CancelNotification,
+        "session/close": acp.schema.CloseSessionRequest,
         None: acp.schema.RequestPermissionResponse,
     }
     wake = {"paperclipWorkspace": {"realization": {"additional": [{"path": str(rig.bundle)}]}}}
