@@ -1,13 +1,16 @@
 """One heartbeat from the command line."""
 
 import asyncio
+import os
 import signal
 import sys
 from contextlib import nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 
 import typer
 from pydantic import ValidationError
+from pydantic.alias_generators import to_snake
 from rich.text import Text
 
 from ..contract.errors import ErrorCode, KiroError, config_error
@@ -16,20 +19,34 @@ from ..contract.model import ADAPTER_TYPE
 from ..contract.request import Controls, ExecutionContext
 from ..contract.result import ExecutionResult
 from ..files import read_json_object
+from ..heartbeat.wake import workspace_of
 from ..host import Host
+from . import last_run
 from .terminal import console, fail, print_json, read_agent_config, say
 
 _STYLES = {"[kiro]": "", "[warning]": "yellow", "[error]": "red", "[credits]": "green", "[tool": "cyan"}
 
 
-def run_once(prompt: str | None, context_file: Path | None, config_file: Path | None, *, as_json: bool) -> None:
+@dataclass(frozen=True)
+class Request:
+    prompt: str | None
+    context_file: Path | None
+    config_file: Path | None
+    model: str | None
+    cwd: Path | None
+    go_on: bool
+
+
+def run_once(request: Request, *, as_json: bool) -> None:
     try:
-        context = _read_context(prompt, context_file, config_file, "acpx" if as_json else "text")
+        context = _read_context(request, as_json=as_json)
+        context = last_run.continued(context) if request.go_on else context
     except KiroError as error:
         if as_json:
             print_json(ExecutionResult(exit_code=1, error_code=error.code, error_message=str(error)).to_json())
         fail(str(error))
     result = asyncio.run(follow(context, as_json=as_json))
+    last_run.remember(context, result)
     if as_json:
         print_json(result.to_json())
     if not result.succeeded:
@@ -65,20 +82,30 @@ def _write_in_colour(chunk: str) -> None:
         say(line, _STYLES.get(line.partition(" ")[0], "dim"))
 
 
-def _read_context(
-    prompt: str | None, context_file: Path | None, config_file: Path | None, log_format: str
-) -> ExecutionContext:
+def _read_context(request: Request, *, as_json: bool) -> ExecutionContext:
+    context_file, prompt = request.context_file, request.prompt
     written = read_json_object(context_file, ErrorCode.CONFIG_INVALID) if context_file else {}
     try:
         context = ExecutionContext.model_validate({key: value for key, value in written.items() if value is not None})
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors())
         raise config_error(f"{context_file} is not an execution context. {problems}", "Correct it.") from None
-    config = context.config | read_agent_config(config_file)
-    if log_format == "acpx":
-        config["logFormat"] = log_format
+    config = context.config | read_agent_config(request.config_file)
+    if as_json:
+        config = _with_setting(config, "logFormat", "acpx")
+    if request.model:
+        config["model"] = request.model
+    if request.cwd:
+        config = _with_setting(config, "preferConfiguredCwd", True) | {"cwd": str(request.cwd.expanduser().absolute())}
+    elif not config.get("cwd") and not workspace_of(context).folder:
+        config["cwd"] = os.getcwd()
     if prompt == "-":
         prompt = sys.stdin.buffer.read().decode("utf-8-sig", errors="replace")
     return context.model_copy(
         update={"config": config} | ({"prompt": prompt, "resumed_prompt": None} if prompt is not None else {})
     )
+
+
+def _with_setting(config: Json, key: str, value: object) -> Json:
+    """In place of either spelling."""
+    return {name: given for name, given in config.items() if name != to_snake(key)} | {key: value}

@@ -24,7 +24,7 @@ _FROM_WORKSPACE = {
 
 def surroundings_of(run: ExecutionContext, controls: Controls) -> Surroundings:
     return Surroundings(
-        workspace=_workspace(run),
+        workspace=workspace_of(run),
         variables=_variables(run),
         mcp_servers=run.runtime_mcp,
         secrets=_stored_secrets(run),
@@ -47,7 +47,7 @@ def _task_name(run: ExecutionContext) -> str:
     return f"{text_at(task, 'identifier')} {text_at(task, 'title')}".strip()
 
 
-def _workspace(run: ExecutionContext) -> Workspace:
+def workspace_of(run: ExecutionContext) -> Workspace:
     workspace = object_at(run.context, "paperclipWorkspace")
     additional = [path for entry in list_at(workspace, "realization", "additional") if (path := text_at(entry, "path"))]
     return Workspace(text_at(workspace, "cwd"), text_at(workspace, "source") == "agent_home", additional)

@@ -1,0 +1,51 @@
+"""The session of the last `run` in each working folder, for `--continue`."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from .. import diagnostics
+from ..contract.config_reader import read_config
+from ..contract.errors import ErrorCode, config_error
+from ..contract.loose import object_at, text_at
+from ..contract.request import ExecutionContext, Runtime
+from ..contract.result import ExecutionResult
+from ..files import make_state_dir, read_json_object, staged, state_dir
+from ..heartbeat.wake import workspace_of
+from ..launch.site import find_site
+
+logger = diagnostics.get_logger(__name__)
+
+
+def continued(context: ExecutionContext) -> ExecutionContext:
+    """With that run's session, and its model unless another is named."""
+    cwd = _working_folder(context)
+    if not _file_for(cwd).exists():
+        raise config_error(f"There is no run to continue in {cwd}", "Leave --continue out, or give --cwd.")
+    last = read_json_object(_file_for(cwd), ErrorCode.STORAGE)
+    config = context.config | {"model": context.config.get("model") or text_at(last, "model")}
+    runtime = Runtime(session_params=object_at(last, "sessionParams"), task_key=context.runtime.task_key)
+    return context.model_copy(update={"config": config, "runtime": runtime})
+
+
+def remember(context: ExecutionContext, result: ExecutionResult) -> None:
+    if result.clear_session:
+        _file_for(_working_folder(context)).unlink(missing_ok=True)
+    if not result.session_params:
+        return
+    last = {"sessionParams": result.session_params, "model": text_at(context.config, "model")}
+    file = _file_for(Path(result.session_params["cwd"]))
+    try:
+        (make_state_dir() / file.parent.name).mkdir(exist_ok=True)
+        with staged(file.parent, json.dumps(last).encode()) as ready:
+            ready.replace(file)
+    except OSError as error:
+        logger.warning("This run cannot be continued: %s cannot be written (%s).", file, error.strerror)
+
+
+def _working_folder(context: ExecutionContext) -> Path:
+    return find_site(read_config(context.config, lambda _: None), workspace_of(context), lambda _: None).cwd
+
+
+def _file_for(cwd: Path) -> Path:
+    return state_dir() / "last-runs" / f"{hashlib.sha256(bytes(cwd.resolve())).hexdigest()[:32]}.json"
