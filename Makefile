@@ -25,7 +25,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks
 
 live: $(READY)
-	$(BIN)/pytest -m live tests/test_live.py
+	$(BIN)/paperclip-kiro verify
 
 docs: $(READY)
 	$(BIN)/python -m tests.generated_docs

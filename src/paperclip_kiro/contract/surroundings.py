@@ -21,6 +21,8 @@ class Surroundings:
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     """For Kiro's environment, over the setting `env`. An empty one is removed."""
     mcp_servers: Sequence[RuntimeMcpServer] = ()
+    chosen_mcp_servers: Json | None = field(default=None, repr=False)
+    """Entries as in mcp.json. If given, they take the place of Kiro's own mcp.json files."""
     secrets: Sequence[str] = field(default=(), repr=False)
     """Masked like those that the session finds by itself."""
     sandbox: Sequence[str] = ()

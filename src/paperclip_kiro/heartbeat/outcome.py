@@ -5,7 +5,7 @@ from typing import Any
 from ..contract.errors import ErrorCode
 from ..contract.loose import Json
 from ..contract.reports import timestamp
-from ..contract.result import ExecutionResult
+from ..contract.result import CostEstimate, ExecutionResult
 from ..credits.balance import as_float
 from ..process.tree import Exit
 from ..session.report import TurnReport
@@ -16,12 +16,13 @@ _MAY_CONTINUE = "continue_conversation_v1"
 
 
 def to_result(report: TurnReport, redactor: Redactor, *, was_stopped: bool) -> ExecutionResult:
-    ending = report.exit or Exit()
+    ending, guess = report.exit or Exit(), report.bill.estimate
     return ExecutionResult(
         summary=report.text or None,
         model=report.model or None,
         billing_type=report.bill.price.billing_type,
         cost_usd=as_float(report.bill.price.cost_usd),
+        estimate=CostEstimate(amount_usd=guess.amount_usd, billing_type=guess.billing_type) if guess else None,
         usage=report.tokens,
         usage_basis="per_run" if report.tokens else None,
         result_json=redactor.clean_json(_details(report, ending, was_stopped)),

@@ -74,7 +74,7 @@ async def _over_acp(site: Site) -> Balance | None:
             dialect = dialect_for(await connection.initialize())
             return await dialect.balance_without_session(connection, empty.cwd)
         except RpcError as error:
-            if (failure := failures.from_rpc(error)).code is ErrorCode.NOT_LOGGED_IN:
+            if (failure := failures.from_rpc(error)).code.concerns_account:
                 raise failure from None
             return None
         finally:

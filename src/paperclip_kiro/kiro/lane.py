@@ -15,6 +15,7 @@ from ..process.tree import Command, Exit
 from ..profiles import store
 from ..transcript.event_stream import EventStream
 from ..transcript.host_link import HostLink
+from .trace import Trace
 from .turn import Turn
 
 LOCK_RETRY_SECONDS = (0.5, 1.0, 2.0)
@@ -54,6 +55,7 @@ class Lane(ABC):
         """Whether Kiro has earlier turns of this session."""
         self.turn: Turn | None = None
         """The last that was prompted. Whatever Kiro sends late is still that turn's."""
+        self.trace: Trace | None = None
         self._host = host
         self._profile: store.HeldProfile | None = None
 

@@ -90,7 +90,8 @@ async def prepare_launch(
     config, site, route, around = found.config, found.site, found.route, options.surroundings
     env = with_host_variables(site.env, around.variables, site.cwd, site.endpoint)
     async with lend_tools(options.tools, options.veto, redactor, warn) as lent:
-        servers = gather_servers(found.source, [*around.mcp_servers, *lent.servers], site, env, warn)
+        from_host = [*around.mcp_servers, *lent.servers]
+        servers = gather_servers(found.source, from_host, site, env, warn, chosen=around.chosen_mcp_servers)
         redactor.add(servers.secrets(env))
         instructions, skills = read_instructions(config, site), load_skills(options.settings, warn)
         inputs = BlueprintInputs(found.source, instructions, skills, servers, options.system_prompt)

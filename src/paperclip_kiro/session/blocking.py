@@ -66,6 +66,7 @@ class BlockingKiroSession:
     def close(self) -> None:
         if not self._loop.is_closed():
             self._wait_for(self._session.close())
+            self._wait_for(self._loop.shutdown_default_executor())
             self._loop.call_soon_threadsafe(self._loop.stop)
             self._thread.join()
             self._loop.close()

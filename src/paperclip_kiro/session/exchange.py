@@ -12,6 +12,7 @@ from ..contract.model import ADAPTER_TYPE
 from ..contract.request import Prompt
 from ..credits.accountant import Accountant, ReadBalance
 from ..credits.balance import Balance
+from ..kiro import failures
 from ..kiro.lane import LOCK_RETRY_SECONDS, CannotResumeError, Lane, ModelChoice, SessionBusyError
 from ..kiro.turn import Phase, Turn
 from ..kiro.verdict import judge
@@ -41,7 +42,7 @@ class Exchange:
         self._turn = turn
         self._events = events
         self._accountant = accountant
-        self._is_journalled = False
+        self._is_fresh = self._is_journalled = False
         self.lane: Lane | None = None
         self.choice = ModelChoice(config.model, config.effort)
         self.deadlines = Deadlines(config, turn, lambda: self.lane is not None and self.lane.is_waiting_for_host)
@@ -50,12 +51,15 @@ class Exchange:
         if not self._prompt.text.strip() and not self._prompt.images:
             raise config_error("The prompt is empty", "Say what the agent is to do.")
         lane = await self._kiro_of_last_turn() or await self._new_kiro()
-        try:
-            await self._send(lane, on_prompt)
-        except CannotResumeError as refusal:
-            self.deadlines.start_up_again()
-            await self._open_afresh(lane, refusal)
-            await self._send(lane, on_prompt)
+        while True:
+            try:
+                await self._send(lane, on_prompt)
+                break
+            except CannotResumeError as refusal:
+                if self._is_fresh:
+                    raise failures.from_text(str(refusal)) from None
+                self.deadlines.start_up_again()
+                await self._open_afresh(lane, refusal)
         judge(self._turn, self._events.warn)
 
     async def _kiro_of_last_turn(self) -> Lane | None:
@@ -86,6 +90,7 @@ class Exchange:
             saved = None
         elif saved is None and self._prompt.must_resume:
             self._give_up_session("there is none to resume.")
+        self._is_fresh = saved is None
         try:
             await lane.open(saved, choice)
         except CannotResumeError as refusal:
@@ -96,6 +101,7 @@ class Exchange:
     async def _open_afresh(self, lane: Lane, refusal: CannotResumeError) -> None:
         saved = self._shared.memory.saved
         self._give_up_session(f"{saved.session_id if saved else 'it'} cannot be resumed. {refusal}")
+        self._is_fresh = True
         await lane.open(None, self.choice)
 
     def _give_up_session(self, reason: str) -> None:

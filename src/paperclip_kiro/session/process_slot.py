@@ -10,6 +10,7 @@ from ..kiro.acp.lane import AcpLane
 from ..kiro.chat.lane import ChatLane
 from ..kiro.lane import AskPermission, Lane
 from ..kiro.route import choose_route
+from ..kiro.trace import open_trace
 from ..launch.plan import Findings, SessionOptions, prepare_launch, sweep_old_profiles
 from ..launch.site import find_site
 from ..process.tree import Exit
@@ -21,7 +22,8 @@ from ..transcript.host_link import HostLink
 async def examine(options: SessionOptions, config: AgentConfig, warn: Warn) -> Findings:
     site = find_site(config, options.surroundings.workspace, warn)
     source = read_source(config, site.cwd, site.kiro_home)
-    return Findings(config, site, source, await choose_route(config, site, prefers_v3=bool(source.v3_only_fields)))
+    route = await choose_route(config, site, prefers_v3=bool(source.v3_only_fields), warn=warn)
+    return Findings(config, site, source, route)
 
 
 class ProcessSlot:
@@ -57,6 +59,7 @@ class ProcessSlot:
         preparing = prepare_launch(options, found, run_id, events.redactor, events.warn)
         launch = await self._resources.enter_async_context(preparing)
         self.lane = (AcpLane if launch.route.lane == "acp" else ChatLane)(launch, self._host, events, self._ask)
+        self.lane.trace = open_trace(launch, run_id, events)
         sweep_old_profiles(launch)
         diagnostics.debug("launch prepared", lane=launch.route.lane, engine=launch.route.engine, cwd=launch.site.cwd)
         return self.lane

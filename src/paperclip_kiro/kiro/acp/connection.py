@@ -11,6 +11,7 @@ from ...rpc import METHOD_NOT_FOUND, Peer, Unreadable
 from ...version import __version__
 from ..faults import internal_error
 from ..running import RunningKiro
+from ..trace import Trace
 
 # Offered these, v3 would send its file and shell work through us.
 _CAPABILITIES = {"fs": {"readTextFile": False, "writeTextFile": False}, "terminal": False}
@@ -33,14 +34,14 @@ class Listener:
 
 
 class Connection:
-    def __init__(self, command: Command, listener: Listener | None = None) -> None:
+    def __init__(self, command: Command, listener: Listener | None = None, trace: Trace | None = None) -> None:
         self.command = command
         self.failure: KiroError | None = None
         self._news = asyncio.Event()
         self._listener = listener or Listener()
         self._has_prompted = False
-        self.process = RunningKiro(command, self._on_stdout)
-        self._peer = Peer(self.process.tree.stdin.write, self)
+        self.process = RunningKiro(command, self._on_stdout, trace=trace)
+        self._peer = Peer(self.process.write, self)
         self.process.finished.add_done_callback(self._on_output_ended)
 
     async def started(self) -> int:

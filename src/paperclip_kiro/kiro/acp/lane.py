@@ -16,7 +16,7 @@ from ...rpc import RpcError
 from .. import failures
 from ..lane import Lane, ModelChoice, SessionBusyError
 from ..turn import Phase, Turn
-from .session import AcpSession, is_held_elsewhere
+from .session import AcpSession
 
 _ABANDONED_GRACE_SECONDS = 2.0
 _CLOSE_SESSION_SECONDS = 2.0
@@ -87,7 +87,7 @@ class AcpLane(Lane):
         try:
             await asyncio.shield(self._answer)
         except RpcError as error:
-            if is_held_elsewhere(error) and turn.did_nothing:
+            if failures.is_locked(error) and turn.did_nothing:
                 turn.take_back()
                 raise SessionBusyError(failures.describe(error)) from None
             turn.phase = Phase.ANSWERED

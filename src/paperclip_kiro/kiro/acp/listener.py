@@ -50,7 +50,7 @@ class SessionListener(Listener):
             return
         turn.hear()
         call = turn.call(text_at(params, "sessionId"), text_at(params, "toolCall", "toolCallId"))
-        decision = permissions.decide(config.permission_mode, params, call)
+        decision = permissions.decide(config.permission_mode, params, call, self._lane.launch.blueprint.commands)
         if decision.left_open and (ask := self._lane.ask_permission):
             asking = asyncio.create_task(self._ask_host(ask, turn, params, call, decision.outcome))
             self.open_questions[asking] = answer
@@ -79,7 +79,8 @@ class SessionListener(Listener):
         except Exception:
             logger.exception("The permission callback failed, so its request is denied.")
             is_allowed = False
-        decision = permissions.decide("approve-all", params, call) if is_allowed else None
+        commands = self._lane.launch.blueprint.commands
+        decision = permissions.decide("approve-all", params, call, commands) if is_allowed else None
         objection = decision.objection if decision else f"Denied by the host: {request.title}"
         if objection:
             turn.deny(objection)

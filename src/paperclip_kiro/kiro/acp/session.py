@@ -5,7 +5,7 @@ import asyncio
 from ...contract.config import AUTO_MODEL
 from ...contract.config_form import named
 from ...contract.errors import ErrorCode, KiroError
-from ...contract.loose import Json, object_at, text_at
+from ...contract.loose import Json, object_at
 from ...rpc import RpcError
 from .. import failures
 from ..lane import LOCK_RETRY_SECONDS, CannotResumeError, Lane, ModelChoice
@@ -40,7 +40,7 @@ class AcpSession:
         if session_id:
             self.dialect.prepare(launch, session_id)
         command = launch.command("acp", *launch.route.engine_flags, *self.dialect.flags(launch, choice))
-        self.kiro = Connection(command, self.listener)
+        self.kiro = Connection(command, self.listener, lane.trace)
 
     async def open(self, choice: ModelChoice) -> None:
         """Loads the session whose id was given, or makes one."""
@@ -127,7 +127,7 @@ class AcpSession:
                 await self.kiro.request("session/load", params, self.state.on_opened)
                 return
             except RpcError as error:
-                if pause is None or not is_held_elsewhere(error):
+                if pause is None or not failures.is_locked(error):
                     raise
                 await asyncio.sleep(pause)
 
@@ -172,7 +172,3 @@ class AcpSession:
             state.warn(f"The effort stays {state.effort.current}: Kiro does not name this model's own.")
         elif not await self.dialect.set_effort(self.kiro, state, effort):
             state.warn(f"The effort {effort} is not used: Kiro does not offer it for this model.")
-
-
-def is_held_elsewhere(error: RpcError) -> bool:
-    return bool(failures.SESSION_LOCKED.search(f"{failures.describe(error)} {text_at(error.data, 'errorType')}"))

@@ -137,9 +137,10 @@ class ChatLane(Lane):
 
         # It holds the run's tokens, so it is on disk only while a keeper is there to remove it should we die.
         await self._hold_profile()
-        self._kiro = kiro = RunningKiro(self.command, on_stdout, self._reader(output.on_stderr, look_for_verdict))
+        on_stderr = self._reader(output.on_stderr, look_for_verdict)
+        self._kiro = kiro = RunningKiro(self.command, on_stdout, on_stderr, self.trace)
         await self._report_spawn(await kiro.started())
-        kiro.tree.stdin.write(text.encode(errors="replace"))
+        kiro.write(text.encode(errors="replace"))
         kiro.tree.stdin.close_when_sent()
         turn.begin()
         await first_of(kiro.finished, verdict)
