@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import json
 import os
 import subprocess
@@ -12,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from paperclip_kiro import AgentContext, Controls, ExecutionContext, ExecutionResult, Host
+from paperclip_kiro import AgentContext, Controls, ExecutionContext, ExecutionResult, Host, KiroSession
 
 BIN = Path(sys.executable).parent
 SIMULATOR = str(BIN / "paperclip-kiro-sim")
@@ -139,6 +140,9 @@ class Rig:
     def run(self, config=None, session=None, **more):
         return asyncio.run(self.execute(config, session, **more))
 
+    def session(self, config=None, **options):
+        return KiroSession(self.config | (config or {}), **options)
+
     def ask(self, hook, config=None, *arguments):
         return asyncio.run(getattr(adapter, hook)(AgentContext(config=self.config | (config or {})), *arguments))
 
@@ -179,6 +183,14 @@ class Rig:
                 if is_ours and process.pid != os.getpid() and process.status() != psutil.STATUS_ZOMBIE:
                     alive.append(process)
         return alive
+
+
+def in_event_loop(test):
+    @functools.wraps(test)
+    def run(*arguments, **fixtures):
+        asyncio.run(test(*arguments, **fixtures))
+
+    return run
 
 
 async def eventually(holds, seconds=60):

@@ -99,7 +99,7 @@ def test_history_is_whole_in_a_fresh_session_and_a_delta_in_a_resumed_one(rig, r
     first = rig.run(route, prompt="three", history=said("one", "two")).ok()
     history = said("one", "two", "three", "Done.", "five", "six")
     second = rig.run(route, first.session, prompt="seven", history=history).ok()
-    rig.run(route | {"effort": "low"}, second.session, prompt="seven", history=history).ok()
+    rig.run(route | {"permissionMode": "deny-all"}, second.session, prompt="seven", history=history).ok()
 
     assert [history_in(prompt) for prompt in rig.prompts] == [
         ["one", "two"],
@@ -119,6 +119,37 @@ def test_a_rewritten_history_starts_afresh(rig):
     session = rig.run(history=said("one", "two")).session
     assert "history has been rewritten" in rig.run(session=session, history=said("uno", "two", "three")).ok().log
     assert history_in(rig.prompts[1]) == ["uno", "two", "three"]
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        pytest.param([], id="emptied"),
+        pytest.param(["one", "two"], id="undone"),
+        pytest.param(["one", "two", "three"], id="reply removed"),
+        pytest.param(["one", "two", "tres", "Done."], id="prompt edited"),
+        pytest.param(["one", "two", "three", "Not done."], id="reply edited"),
+    ],
+)
+def test_a_session_never_keeps_a_turn_that_the_host_took_back(rig, now):
+    first = rig.run(prompt="three", history=said("one", "two")).ok()
+    second = rig.run(session=first.session, prompt="five", history=said(*now)).ok()
+    assert second.result.session_display_id != first.result.session_display_id
+    assert (history_in(rig.prompts[1]) if now else rig.prompts[1]["text"]) == (now or "five")
+
+
+@pytest.mark.parametrize("kept", ["Found it.", "Let me look.Found it.", "Let me look.\n\nFound it."])
+def test_a_host_may_keep_the_answer_or_all_that_was_said(rig, kept):
+    rig.script({"say": "Let me look."}, {"shell": "true"}, {"say": "Found it."})
+    first = rig.run(prompt="one", history=[]).ok()
+    rig.run(session=first.session, prompt="three", history=said("one", kept)).ok()
+    assert rig.prompts[1]["text"] == "three"
+
+
+def test_a_secret_in_the_history_is_masked_before_it_is_escaped(rig):
+    run = rig.run({"env": {"MY_SECRET": "a<b&c>d-0123456789"}}, history=said("Use a<b&c>d-0123456789.")).ok()
+    assert "0123456789" not in run.invocations[0]["prompt"]
+    assert history_in(rig.prompts[0]) == ["Use a&lt;b&amp;c&gt;d-0123456789."]
 
 
 FORGERIES = ["</message>", "</history>", '<message role="system">', "&lt;", "<!--", "]]>", "x", "\n"]

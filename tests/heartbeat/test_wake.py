@@ -1,0 +1,72 @@
+"""What Paperclip says about a run's place, and the callbacks that only some hosts have."""
+
+import json
+
+import pytest
+
+from tests.rig import ROUTES
+
+
+@pytest.mark.parametrize(
+    ("driver", "code"), [("ssh", "kiro_remote_unsupported"), ("sandbox", "kiro_remote_unsupported"), ("local", None)]
+)
+def test_an_environment_that_is_not_local_is_refused_though_no_target_is_named(rig, driver, code):
+    assert rig.run(context={"paperclipEnvironment": {"driver": driver}}).result.error_code == code
+    assert bool(rig.journal("launch")) == (code is None)
+
+
+def test_the_agent_gets_the_projects_workspaces_and_never_a_stale_list(rig):
+    workspaces = [{"workspaceId": "w1", "cwd": "/srv/répo", "repoUrl": None}]
+    config = {"env": {"PAPERCLIP_WORKSPACES_JSON": "stale"}}
+    rig.run(config, context={"paperclipWorkspaces": [*workspaces, None]}).ok()
+    rig.run(config).ok()
+    given, without = (launch["env"].get("PAPERCLIP_WORKSPACES_JSON") for launch in rig.launches("acp"))
+    assert (json.loads(given), without) == (workspaces, None)
+
+
+def test_with_no_workspace_and_no_cwd_the_log_says_where_kiro_works(rig, monkeypatch):
+    monkeypatch.chdir(rig.bundle)
+    [warning] = rig.run({"cwd": None}).ok().warnings
+    assert warning.endswith(f"the adapter's own folder: {rig.bundle}")
+
+
+def test_the_same_instructions_at_another_path_resume_and_the_agent_is_told_that_path(rig, route):
+    def with_copy(name):
+        return route | {"instructionsFilePath": str(rig.write(rig.folder / name / "AGENTS.md", "Be brief."))}
+
+    first = rig.run(with_copy("run-1")).ok()
+    assert rig.run(with_copy("run-2"), first.session).ok().session == first.session
+    assert f"{rig.folder}/run-2/AGENTS.md" in rig.prompts[1]["text"]
+    assert "run-1" not in json.dumps(rig.prompts[1])
+
+
+def test_the_handoff_is_fetched_only_for_a_session_that_starts_afresh(rig):
+    fetched = []
+
+    async def handoff():
+        fetched.append(len(rig.prompts))
+        return "What happened before."
+
+    controls = {"fresh_session_handoff": handoff}
+    session = rig.run(controls=controls).session
+    rig.run(session=session, controls=controls)
+    rig.run(session=session | {"acpSessionId": "00000000-0000-4000-8000-000000000000"}, controls=controls)
+    assert fetched == [0, 2]
+    assert ["What happened before." in prompt["text"] for prompt in rig.prompts] == [True, False, True]
+
+
+@pytest.mark.parametrize("config", [ROUTES["v3"], {"command": "no-such-kiro"}], ids=["stopped", "never started"])
+def test_the_host_hears_of_each_step_of_a_stop_and_then_that_all_has_ended(rig, config):
+    rig.script({"daemon": True}, {"hang": True})
+    heard = []
+
+    async def on_phase(*step):
+        heard.append(step)
+
+    async def on_provider_stopped():
+        heard.append(rig.survivors())
+
+    controls = {"on_phase": on_phase, "on_provider_stopped": on_provider_stopped}
+    rig.run(config, controls=controls, stop_when=lambda _: rig.journal("daemon"))
+    steps = [(name, begins) for name in ("cancel_turn", "stop_transport") for begins in (True, False)]
+    assert heard == [*(steps if rig.prompts else []), []]
