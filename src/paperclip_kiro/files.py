@@ -16,7 +16,9 @@ from .contract.errors import ErrorCode, KiroError
 from .contract.loose import Json
 
 MAX_FILE_BYTES = 4 * 1024 * 1024
-MOST_VALUES = 25_000
+# Users' files are worked through on the event loop. Within these, none holds it for more than a moment.
+MOST_VALUES = 15_000
+MOST_SETTINGS_CHARS = 500_000
 _STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _COMMENT = r"//[^\n]*|/\*(?s:.*?)(?:\*/|\Z)"
 

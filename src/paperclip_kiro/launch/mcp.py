@@ -15,7 +15,7 @@ from ..contract.errors import ErrorCode, KiroError, profile_error
 from ..contract.events import Warn
 from ..contract.loose import Json, list_at, object_at, text_at
 from ..contract.request import RuntimeMcpServer
-from ..files import as_strict_json, limit_values, parse_json_object, read_text
+from ..files import MOST_SETTINGS_CHARS, as_strict_json, limit_values, parse_json_object, read_text
 from ..profiles.compose import reached_servers
 from ..profiles.names import listing
 from ..profiles.source import Source
@@ -159,8 +159,8 @@ class _Claims:
         return self._origin_of.setdefault(name, origin) == origin
 
     def enabled(self, servers: Json, origin: str) -> Json:
-        if len(servers) > MOST_SERVERS:
-            raise profile_error(f"There are more than {MOST_SERVERS} MCP servers in {origin}", "Remove some.")
+        if len(servers) > MOST_SERVERS or len(str(servers)) > MOST_SETTINGS_CHARS:
+            raise _too_many(origin)
         # A disabled entry still hides a later one of its name from Kiro.
         return {name: s for name, s in servers.items() if self.claim(name, origin) and not s.get("disabled")}
 
@@ -177,6 +177,8 @@ class _Claims:
 def _read_servers(path: Path) -> tuple[Json, bool]:
     """Also whether Kiro CLI can read the file. Its editor takes comments and trailing commas, and it does not."""
     text = read_text(path, ErrorCode.PROFILE_INVALID) if os.path.exists(path) else ""
+    if len(text) > MOST_SETTINGS_CHARS:
+        raise _too_many(str(path))
     limit_values(text, path, ErrorCode.PROFILE_INVALID)
     strict = as_strict_json(text)
     if not strict.strip():
@@ -185,6 +187,13 @@ def _read_servers(path: Path) -> tuple[Json, bool]:
     if not isinstance(servers, dict) or not all(isinstance(server, dict) for server in servers.values()):
         raise profile_error(f"In {path}, mcpServers must map names to objects", "Correct that field.")
     return servers, strict == text and not path.read_bytes().startswith(codecs.BOM_UTF8)
+
+
+def _too_many(origin: str) -> KiroError:
+    cause = (
+        f"There are more than {MOST_SERVERS} MCP servers, or {MOST_SETTINGS_CHARS:,} characters of them, in {origin}"
+    )
+    return profile_error(cause, "Remove some.")
 
 
 def _can_start(server: Json) -> bool:

@@ -19,7 +19,7 @@ from .source import Source
 from .trust import Trust
 
 OPERATORS = ";&|<>`$()"
-MOST_PATTERN_CHARS = 20_000
+MOST_PATTERN_CHARS = 16_000
 _GLOB_BUDGET = 100_000
 # One command with its arguments: in quotes an operator is text, except for what double quotes substitute.
 _SIMPLE = rf"""\A(?:[^{OPERATORS}\\'"\p{{C}}]|'(?:[^'\\\p{{C}}]|\\[^'\\\p{{C}}])*'|"[^"`$\\\p{{C}}]*")*\z"""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ..contract.config import AUTO_MODEL, Engine
 from ..contract.config_form import named
+from ..contract.errors import profile_error
 from ..contract.events import Warn
 from ..contract.loose import Json
 from .commands import CommandRules, denies_other_commands
@@ -16,6 +17,7 @@ from .v2 import fit_for_v2, with_allowed_commands
 from .v3 import translate_for_v3
 
 _NOT_FOR_KIRO = ("name", "description", "model", "requireMcpStartup")
+MOST_PROMPT_CHARS = 2_000_000
 _EVERY_SERVER = {"*", "@mcp"}
 
 
@@ -77,6 +79,9 @@ def reached_servers(source: Source, configured: Iterable[str], from_host: Iterab
 def _with_additions(source: Source, additions: Additions, engine: Engine, warn: Warn) -> Json:
     fields = {key: value for key, value in source.fields.items() if key not in _NOT_FOR_KIRO}
     prompt = "\n\n".join(filter(None, [fields.get("prompt"), *additions.instructions]))
+    if len(prompt) > MOST_PROMPT_CHARS:
+        cause = f"With the instructions, the prompt of {source.origin} has more than {MOST_PROMPT_CHARS:,} characters"
+        raise profile_error(cause, "Shorten them. In the CLI lane, the skills count too.")
     # Kiro would take it for a link.
     fields["prompt"] = f"Instructions:\n\n{prompt}" if prompt.lstrip()[:7].lower() == "file://" else prompt
     resources = fields.get("resources", [])

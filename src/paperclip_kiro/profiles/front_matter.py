@@ -9,7 +9,7 @@ import yaml
 
 from ..contract.errors import profile_error
 from ..contract.loose import Json
-from ..files import MOST_VALUES
+from ..files import MOST_SETTINGS_CHARS, MOST_VALUES
 
 _OPENING = re.compile(r"\s*---[ \t]*\n")
 _CLOSING = re.compile(r"^---[ \t]*$", re.M)
@@ -64,6 +64,9 @@ def split_front_matter(text: str, path: Path) -> tuple[Json | None, str]:
 
 def _limit_size(matter: str, path: Path) -> None:
     """Counts the values before any is built. An alias counts as all that it stands for, and a long text as many."""
+    if len(matter) > MOST_SETTINGS_CHARS:
+        cause = f"The front matter of {path} has more than {MOST_SETTINGS_CHARS:,} characters"
+        raise profile_error(cause, "Shorten it. A long prompt belongs below it.")
     values = 0
     size_of: dict[str | None, int] = {}
     opened: list[tuple[str | None, int]] = []

@@ -5,17 +5,20 @@ from fnmatch import fnmatchcase
 
 from ..contract.errors import profile_error
 from ..contract.events import Warn
-from ..contract.loose import Json, amount_at, text_at
+from ..contract.loose import Json, amount_at, list_at, text_at
 from .names import CAPABILITY_OF, SEARCH_TOOLS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
 
 _TOOL_TRIGGERS = ("preToolUse", "postToolUse")
 _ONLY_ON_V2 = ("max_output_size", "cache_ttl_seconds")
 _LONGEST_WILDCARD = 40
+MOST_HOOKS = 500
 
 
 def hooks_for_v3(hooks: Json | list[Json], origin: str, warn: Warn) -> list[Json]:
     if isinstance(hooks, list):
         return hooks
+    if sum(len(list_at(hooks, trigger)) for trigger in hooks) > MOST_HOOKS:
+        raise profile_error(f"{origin} has more than {MOST_HOOKS} hooks", "Remove some.")
     items = []
     for trigger, entries in hooks.items():
         if not isinstance(entries or [], list) or not all(text_at(entry, "command") for entry in entries or []):

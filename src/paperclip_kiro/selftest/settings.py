@@ -6,7 +6,7 @@ import re
 
 from ..contract.config import AgentConfig
 from ..contract.config_form import named
-from ..contract.config_reader import EFFORT_KEYS, check_extra_args, read_config, read_effort
+from ..contract.config_reader import EFFORT_KEYS, check_extra_args, read_config, read_effort, respell
 from ..contract.loose import Json, text_at
 from ..contract.request import AgentContext
 from ..credits.ledger import Ledger
@@ -35,7 +35,9 @@ def check_settings(checklist: Checklist, context: AgentContext) -> AgentConfig |
         return None
     config, effort = None, read_effort(context.config)
     with checklist.checking("config"):
-        the_rest = {key: value for key, value in context.config.items() if key not in (*EFFORT_KEYS, AGENT_KEY)}
+        the_rest = {
+            key: value for key, value in respell(context.config).items() if key not in (*EFFORT_KEYS, AGENT_KEY)
+        }
         config = read_config(the_rest, checklist.warner("config"))
         checklist.report("config", "The settings are valid.")
     if effort and effort.problem:
