@@ -1,4 +1,4 @@
-"""Node, Paperclip and ESLint, installed once into a cache folder outside the checkout.
+"""Node, Paperclip, pi and ESLint, installed once into a cache folder outside the checkout.
 
 `python -m tests.e2e.toolchain COMMAND...` runs a command with that Node and ESLint first on PATH.
 """
@@ -10,12 +10,14 @@ import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
 RELEASE = os.environ.get("PAPERCLIP_RELEASE") or "2026.916.1"
 # Not under the home folder: as root, Paperclip runs PostgreSQL as a user who cannot enter it.
 CACHE = Path(os.environ.get("PAPERCLIP_KIRO_E2E_CACHE") or f"/var/tmp/paperclip-kiro-e2e-{os.getuid()}").absolute()
+PI_RELEASE = os.environ.get("PI_RELEASE") or "1.10.0"
 _OLDEST_NODE = (24, 11)
 _ESLINT = "9.39.1"
 
@@ -31,6 +33,14 @@ def provision(release: str = RELEASE) -> Toolchain:
     """Installs what is missing: the first call takes minutes and 1.4 GB."""
     node = _node()
     return Toolchain(node, _npm_install(node, f"paperclip-{release}", f"paperclipai@{release}"))
+
+
+@cache
+def provision_pi() -> tuple[str, str]:
+    """The command line that starts pi."""
+    node = _node()
+    folder = _npm_install(node, f"pi-{PI_RELEASE}", f"@earendil-works/pi-coding-agent@{PI_RELEASE}")
+    return str(node), str(folder / "node_modules" / ".bin" / "pi")
 
 
 def path_with(*folders: Path) -> str:

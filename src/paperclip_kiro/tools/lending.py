@@ -14,6 +14,7 @@ from ..transcript.redaction import Redactor
 from .endpoint import serve
 from .toolbox import Toolbox
 
+HOST_TOOLS_SERVER = "host_tools"
 HOST_TOOLS_CONNECTION = "host-tools"
 
 
@@ -37,7 +38,7 @@ async def lend_tools(tools: Tools, veto: Veto | None, redactor: Redactor, warn: 
         await _import_the_sdk()
     toolbox = Toolbox(offered, veto, redactor, warn)
     async with serve(toolbox) as (url, token):
-        server = RuntimeMcpServer(name="host_tools", url=url, token=token, connection_id=HOST_TOOLS_CONNECTION)
+        server = RuntimeMcpServer(name=HOST_TOOLS_SERVER, url=url, token=token, connection_id=HOST_TOOLS_CONNECTION)
         yield LentTools([server], toolbox.catalogue, toolbox.is_busy, toolbox.cancel_calls)
 
 

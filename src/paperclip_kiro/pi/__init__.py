@@ -1,0 +1,1 @@
+"""Kiro as a model provider inside the pi coding agent."""

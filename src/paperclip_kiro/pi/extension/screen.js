@@ -1,0 +1,49 @@
+// What Python shows and asks on pi's screen, apart from the reply.
+import { Text } from "@earendil-works/pi-tui";
+
+// An entry, unlike a message or a tool call, is neither run by pi nor sent to a model.
+const TOOL_ENTRY = "kiro-tool";
+const COLLAPSED_LINES = 3;
+
+export class Screen {
+  #pi;
+  #context = null;
+
+  constructor(pi) {
+    this.#pi = pi;
+    pi.registerEntryRenderer(TOOL_ENTRY, drawTool);
+  }
+
+  /** With null, what comes late is dropped: pi throws at any use of a session that has ended. */
+  attach(context) {
+    this.#context = context;
+    return this;
+  }
+
+  callbacks(signal = undefined) {
+    return {
+      tool: (entry) => void (this.#context && this.#pi.appendEntry(TOOL_ENTRY, entry)),
+      warn: (text) => this.warn(text),
+      status: (text) => this.status(text),
+      confirm: (title, text) => this.#context?.ui.confirm(title, text, { signal }),
+    };
+  }
+
+  status(text) {
+    this.#context?.ui.setStatus("kiro", text);
+  }
+
+  warn(text) {
+    if (this.#context?.hasUI) this.#context.ui.notify(text, "warning");
+    else if (this.#context) process.stderr.write(`${text}\n`);
+  }
+}
+
+function drawTool({ data: { title, status, output = "" } }, { expanded }, theme) {
+  if (status === "running") return new Text(`${theme.fg("accent", "kiro ▸")} ${theme.fg("toolTitle", title)}`, 1, 0);
+  const lines = output ? output.split("\n") : [];
+  const shown = expanded ? lines : lines.slice(0, COLLAPSED_LINES);
+  if (shown.length < lines.length) shown.push(`… (${lines.length} lines)`);
+  const mark = status === "completed" ? theme.fg("success", "kiro ✓") : theme.fg("error", "kiro ✗");
+  return new Text([`${mark} ${theme.fg("muted", title)}`, ...shown.map((line) => theme.fg("dim", `  ${line}`))].join("\n"), 1, 0);
+}

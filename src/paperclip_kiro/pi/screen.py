@@ -1,0 +1,59 @@
+"""pi, as one open request can reach it."""
+
+import asyncio
+from collections.abc import Iterable
+from copy import copy
+
+from ..contract.request import Image
+from ..transcript.redaction import printable
+from ..worker import Call
+
+
+class Screen:
+    def __init__(self, call: Call, warned: set[str], *, can_ask: bool = False) -> None:
+        self.aborted = call.cancel
+        self.can_ask = can_ask
+        self._call = call
+        self._warned = warned
+
+    def after_abort(self) -> "Screen":
+        """For what is left of a turn that nobody waits for: its text is dropped, and the rest is still shown."""
+        screen = copy(self)
+        screen.aborted = asyncio.Event()
+        screen.aborted.set()
+        return screen
+
+    def delta(self, kind: str, text: str) -> None:
+        if not self.aborted.is_set():
+            self._call.tell("delta", kind, text)
+
+    def tool(self, title: str, status: str, output: str = "") -> None:
+        self._call.tell("tool", {"title": title, "status": status, "output": output})
+
+    def status(self, text: str) -> None:
+        if text:
+            self._call.tell("status", printable(text))
+
+    def warn(self, text: str) -> None:
+        """Each warning is shown once, though every turn may find its cause again."""
+        if text not in self._warned:
+            self._warned.add(text)
+            self._call.tell("warn", printable(text))
+
+    async def confirm(self, title: str, text: str) -> bool | None:
+        """None if the request was aborted before the user answered."""
+        if self.aborted.is_set():
+            return None
+        asking = asyncio.create_task(self._call.ask("confirm", printable(title), printable(text)))
+        aborting = asyncio.create_task(self.aborted.wait())
+        try:
+            await asyncio.wait([asking, aborting], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            asking.cancel()
+            aborting.cancel()
+        if not asking.done() or asking.exception() or self.aborted.is_set():
+            return None
+        return asking.result() is True
+
+    async def images(self, ids: Iterable[str]) -> list[Image]:
+        return [Image.model_validate(await self._call.ask("image", each)) for each in ids]

@@ -1,0 +1,34 @@
+"""The usual settings, from one optional file."""
+
+import os
+
+from ..contract.config import AgentConfig
+from ..contract.errors import ErrorCode
+from ..contract.loose import Json, object_at
+from ..files import parse_json_object, read_text
+from ..launch.mcp import VARIABLE
+from .places import settings_file
+
+
+def read_settings(cwd: str) -> Json:
+    path = settings_file()
+    text = read_text(path, ErrorCode.CONFIG_INVALID) if os.path.lexists(path) else ""
+    settings = parse_json_object(text, path, ErrorCode.CONFIG_INVALID) if text.strip() else {}
+    if env := object_at(settings, "env"):
+        settings["env"] = {name: _expanded(value) for name, value in env.items()}
+    if program := os.environ.get("KIRO_CLI_CHAT"):
+        settings["command"] = program
+    if not (settings.get("permissionMode") or settings.get("permission_mode")):
+        settings["permissionMode"] = AgentConfig().permission_mode  # A session that can ask would be stricter.
+    return settings | {"cwd": cwd}
+
+
+def with_variables_of(servers: Json, settings: Json) -> Json:
+    """Kiro inherits few of pi's variables, so those that an MCP server asks for are added."""
+    wanted = VARIABLE.findall(str([server for server in servers.values() if not server.get("disabled")]))
+    variables = {name: os.environ[name] for name in wanted if name in os.environ}
+    return settings | {"env": variables | object_at(settings, "env")} if variables else settings
+
+
+def _expanded(value: object) -> object:
+    return VARIABLE.sub(lambda found: os.environ.get(found[1], ""), value) if isinstance(value, str) else value

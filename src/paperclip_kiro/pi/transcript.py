@@ -1,0 +1,132 @@
+"""pi's messages, which of them Kiro holds, and the prompt that tells it the rest."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+from ..contract.loose import Json, list_at, text_at
+from ..contract.request import Message
+from ..launch.history import render_history
+
+_MOST_EARLIER_IMAGES = 10
+_TRANSCRIPT_TAG = re.compile(r"<(?=/?(?:history|message)(?![\w-]))")
+_GO_ON = "Go on with the task from where the conversation has got to."
+_STOPPED = "The user stopped the work on this."
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A message, or one tool call of a message."""
+
+    role: Literal["user", "assistant", "system", "tool"]
+    text: str = ""
+    images: tuple[str, ...] = ()
+    """The ids under which the extension keeps them."""
+    call_id: str = ""
+    is_error: bool = False
+    heading: str = field(default="", compare=False)
+    """Which call this is, or answers. It does not count for equality, as JSON's numbers change on the way."""
+    stopped_reply: str | None = field(default=None, compare=False)
+    """The reply to this entry, if the user aborted it. pi and Kiro hold different amounts of such a reply."""
+
+
+def entries_of(messages: Iterable[Json]) -> list[Entry]:
+    entries: list[Entry] = []
+    for message in messages:
+        blocks, role, ending = list_at(message, "content"), text_at(message, "role"), text_at(message, "stopReason")
+        texts = [text_at(block, "text") for block in blocks if text_at(block, "type") == "text"]
+        images = tuple(text_at(block, "id") for block in blocks if text_at(block, "type") == "image")
+        if role == "toolResult":
+            failed = message.get("isError") is True
+            heading = f"{'Error' if failed else 'Result'} of {text_at(message, 'toolName')}:"
+            entries.append(Entry("tool", "\n".join(texts), images, text_at(message, "toolCallId"), failed, heading))
+        elif role != "assistant":
+            entries.append(Entry("user", "\n".join(texts), images))
+        elif ending == "aborted" and entries:
+            entries[-1] = replace(entries[-1], stopped_reply="".join(texts))
+        elif ending != "error":
+            entries += reply_entries("".join(texts), [each for each in blocks if text_at(each, "type") == "toolCall"])
+    return entries
+
+
+def reply_entries(text: str, tool_calls: Iterable[Json] = ()) -> list[Entry]:
+    calls = [
+        Entry("tool", call_id=call["id"], heading=f"Call of {call['name']}: {_as_json(call.get('arguments'))}")
+        for call in tool_calls
+    ]
+    return [Entry("assistant", text.strip()), *calls] if text.strip() else calls
+
+
+def system_prompt_change(old: str, new: str) -> list[Entry]:
+    """Only the paragraphs that differ, where that is shorter: each change of model alters one of them."""
+    before, after = (dict.fromkeys(prompt.split("\n\n")) for prompt in (old, new))
+    parts = {
+        "This is no longer in pi's system prompt:": "\n\n".join(part for part in before if part not in after),
+        "This is new in pi's system prompt:": "\n\n".join(part for part in after if part not in before),
+    }
+    if sum(map(len, parts.values())) > len(new):
+        return [Entry("system", new, heading="pi's system prompt has been replaced with this one:")]
+    return [Entry("system", text, heading=heading) for heading, text in parts.items() if text]
+
+
+class Memory:
+    """What one Kiro session holds of pi's transcript."""
+
+    def __init__(self) -> None:
+        self._held: list[Entry] = []
+        self._in_doubt: list[int] = []
+        """The places of entries that were in a prompt which has not been answered. Kiro may or may not have them."""
+
+    def added_in(self, entries: Sequence[Entry]) -> Sequence[Entry] | None:
+        """None if the transcript has been rewritten, so that Kiro holds something that pi does not."""
+        return entries[len(self._held) :] if entries[: len(self._held)] == self._held else None
+
+    def begin_prompt(self, entries: Sequence[Entry]) -> list[Entry]:
+        """Returns what the prompt has to tell Kiro, which is nothing if the transcript has been rewritten."""
+        if self.added_in(entries) is None:
+            return []
+        self._in_doubt += range(len(self._held), len(entries))
+        self._held = list(entries)
+        return [entries[place] for place in self._in_doubt]
+
+    def confirm_prompt(self) -> None:
+        self._in_doubt = []
+
+    def add(self, entries: Iterable[Entry]) -> None:
+        self._held += entries
+
+
+def write_prompt(entries: Sequence[Entry]) -> tuple[str, list[str]]:
+    """The text and the ids of its images. The user's last messages are the task, and the others a record."""
+    cut = len(entries)
+    while cut and entries[cut - 1].role == "user" and entries[cut - 1].stopped_reply is None:
+        cut -= 1
+    earlier, task = entries[:cut], entries[cut:]
+    attached = list(dict.fromkeys(image for entry in earlier for image in entry.images))[-_MOST_EARLIER_IMAGES:]
+    record = render_history([message for entry in earlier for message in _as_messages(entry, attached)])
+    images = [image for entry in task for image in entry.images]
+    words = as_plain_text("\n\n".join(entry.text for entry in task)) if task else _GO_ON
+    return "\n\n".join(filter(None, [record, words])), attached + images
+
+
+def as_plain_text(text: str) -> str:
+    """For text outside the record, where code should arrive as it was typed: only the record's own tags are escaped."""
+    return _TRANSCRIPT_TAG.sub("&lt;", text)
+
+
+def _as_messages(entry: Entry, attached: Sequence[str]) -> Iterator[Message]:
+    notes = [
+        f"[attached image {attached.index(image) + 1}]" if image in attached else "[an image, not attached]"
+        for image in entry.images
+    ]
+    yield Message(role=entry.role, text="\n".join(filter(None, [entry.heading, entry.text, *notes])))
+    if entry.stopped_reply:
+        yield Message(role="assistant", text=entry.stopped_reply)
+    if entry.stopped_reply is not None:
+        yield Message(role="system", text=_STOPPED)
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

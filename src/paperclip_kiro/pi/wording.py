@@ -1,0 +1,73 @@
+"""A turn's end in pi's terms: the stop reason, the error and the status line."""
+
+from decimal import Decimal
+
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.loose import Json
+from ..credits.balance import show
+from ..session.report import TurnReport
+from .places import settings_file
+
+_RETRY = "pi tries again by itself, a few times."
+# What pi is to do, and the words that make it do so. It stops at any other error.
+_STEERING_WORDS = {
+    ErrorCode.THROTTLED: ("retry", "Kiro's rate limit was reached.", _RETRY),
+    ErrorCode.SERVICE_FAULT: ("retry", "Kiro had a server error.", _RETRY),
+    ErrorCode.BAD_HISTORY: ("retry", "Kiro had a server error with this session.", "The next try gets a fresh one."),
+    ErrorCode.CONTEXT_OVERFLOW: ("compact", "The prompt is too long for Kiro.", "If it happens again, use /new."),
+}
+_REMEDIES_IN_PI = {
+    ErrorCode.BAD_MODEL: "Pick another with /model.",
+    ErrorCode.CRASHED: "Send a message to go on: Kiro is started again.",
+}
+_SET_IN_OUR_FILE = (ErrorCode.CONFIG_INVALID, ErrorCode.CREDIT_LIMIT, ErrorCode.KIRO_MISSING, ErrorCode.TOOL_LIMIT)
+
+
+def ending_of(report: TurnReport, context_window: int) -> Json:
+    usage = {
+        # Kiro counts no tokens. From this figure pi shows the context's use, and decides when to compact.
+        "contextTokens": round((report.context_percent or 0) / 100 * context_window),
+        "costUsd": float(report.bill.price.cost_usd or 0),
+    }
+    if report.failure is None:
+        return usage | {"stopReason": "stop"}
+    return usage | ending_with(report.failure)
+
+
+def ending_with(failure: KiroError) -> Json:
+    """pi goes by an error's words, so the extension takes the first wording that pi would act on rightly."""
+    if failure.code is ErrorCode.CANCELLED:
+        return {"stopReason": "aborted"}
+    if failure.code in _STEERING_WORDS:
+        action, headline, remedy = _STEERING_WORDS[failure.code]
+        wordings = [f"{headline} {failure.cause} {remedy}", f"{headline} {remedy}"]
+    else:
+        action, remedy = "stop", _REMEDIES_IN_PI.get(failure.code, failure.remedy)
+        if (failure.code in _SET_IN_OUR_FILE or failure.code.is_deadline) and str(settings_file()) not in failure.cause:
+            remedy += f" The settings are in {settings_file()}."
+        headline = f"Kiro cannot answer ({failure.code})."
+        # pi never retries an error that speaks of billing, whatever else it says.
+        sure = (
+            [f"{failure.cause} {remedy} (This is a billing limit.)"] if failure.code.family == "provider_quota" else []
+        )
+        wordings = [f"{failure.cause} {remedy}", *sure, f"{headline} {remedy}", "Kiro cannot answer: see the warning."]
+    return {"stopReason": "error", "error": {"piShould": action, "wordings": wordings}}
+
+
+def status_line(report: TurnReport) -> str:
+    parts = [_credits(report.bill.metered, report.bill.is_lower_bound)] if report.prompt_sent else []
+    if (balance := report.bill.balance) and balance.included is None:
+        parts.append(f"{show(balance.used)} used on the plan")
+    elif balance and balance.included is not None:
+        parts.append(f"{show(balance.used)} of {show(balance.included)} used on the plan")
+    if balance and balance.bonus_left:
+        parts.append(f"{show(balance.bonus_left)} bonus left")
+    if report.context_percent is not None:
+        parts.append(f"context {report.context_percent:.0f}%")
+    return "Kiro: " + " · ".join(parts) if parts else ""
+
+
+def _credits(metered: Decimal | None, is_lower_bound: bool) -> str:
+    if metered is None:
+        return "credits unknown"
+    return f"{'at least ' if is_lower_bound else ''}{show(metered, 3)} credits"

@@ -1,0 +1,63 @@
+"""What the extension may ask of the worker. Each pi has one such process."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from .. import diagnostics
+from ..contract.errors import KiroError
+from ..contract.loose import Json, text_at
+from ..worker import Call, Service, serve
+from .catalogue import refresh_catalogue
+from .conversation import Conversation
+from .request import Request
+from .screen import Screen
+from .sessions import answer_aside, open_session
+from .settings import read_settings
+from .wording import ending_with
+
+
+class _Methods:
+    def __init__(self) -> None:
+        self._conversation = Conversation()
+        self._warned: set[str] = set()
+
+    def service(self) -> Service:
+        methods: dict[str, Callable[[Call], Awaitable[object]]] = {
+            "reply": partial(self._answer, self._conversation.reply),
+            "aside": partial(self._answer, answer_aside),
+            "abandon": lambda call: self._conversation.abandon(Screen(call, self._warned)),
+            "forget": lambda _: self._conversation.close(),
+            "models": partial(_in_the_background, refresh_catalogue),
+            "warmUp": partial(_in_the_background, _warm_up),
+        }
+        return Service(methods, reinstall="paperclip-kiro pi install", close=self._conversation.close)
+
+    async def _answer(self, answer: Callable[[Request, Screen], Awaitable[Json]], call: Call) -> Json:
+        request = Request.model_validate(call.params)
+        try:
+            return await answer(request, Screen(call, self._warned, can_ask=request.can_ask))
+        except KiroError as failure:
+            return ending_with(failure)
+
+
+async def _warm_up(cwd: str) -> None:
+    await open_session(read_settings(cwd), "", servers={}).warm_up()
+
+
+async def _in_the_background(work: Callable[[str], Awaitable[object]], call: Call) -> object:
+    """Gives None if it fails, as the next turn will say what is wrong. pi's exit does not wait for it."""
+    working, aborted = asyncio.ensure_future(work(text_at(call.params, "cwd"))), asyncio.create_task(call.cancel.wait())
+    aborted.add_done_callback(lambda _: working.cancel())
+    await asyncio.wait([working])
+    aborted.cancel()
+    return None if working.cancelled() or isinstance(working.exception(), KiroError) else working.result()
+
+
+def main() -> None:
+    diagnostics.configure("paperclip-kiro: %(levelname)s ")
+    serve(lambda: _Methods().service())
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,100 @@
+"""What Kiro is told, in the real pi."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.e2e
+
+PICTURE = {
+    "type": "image",
+    "mimeType": "image/png",
+    "data": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
+}
+
+
+def test_one_kiro_streams_the_conversation_and_is_sent_only_what_is_new(rig, play, start_pi):
+    play(
+        {"models": ["auto", "claude-sonnet-5", "claude-opus-5", "brand-new"]},
+        Greet=[{"think": "Hm."}, {"say": ["Hel", "lo ", "there"], "delay": 0.05}, {"credits": 0.5}, {"context": 42}],
+    )
+    pi = start_pi("--append-system-prompt", "Speak like a pirate.", "--thinking", "low")
+    while "brand-new" not in (models := {m["id"]: m for m in pi.command("get_available_models")["models"]}):
+        pi.command("bash", command="sleep 0.2", excludeFromContext=True)
+    listed = {m["id"]: m for m in json.loads(rig.cli("models", "--json", "--config", rig.config_file()).stdout)}
+    assert models["claude-opus-5"]["contextWindow"] == listed["claude-opus-5"]["contextWindowTokens"]
+    assert models["claude-opus-5"]["label"] == f"{listed['claude-opus-5']['creditMultiplier']:g}x credits"
+    assert not rig.launches("acp")
+
+    first = pi.prompt("Greet me.")
+    assert (first.deltas("thinking"), first.deltas("text")) == (["Hm."], ["Hel", "lo ", "there"])
+    assert first.ui("setStatus")[-1]["statusText"] == "Kiro: 0.5 credits · 0.5 of 1,000 used on the plan · context 42%"
+    assert pi.command("get_session_stats")["contextUsage"]["percent"] == pytest.approx(42)
+    assert "Speak like a pirate." in rig.prompts[0]["profile"]["prompt"]
+    assert (rig.prompts[0]["model"], rig.prompts[0]["effort"]) == ("claude-sonnet-5", "low")
+
+    pi.command("set_model", provider="kiro", modelId="claude-opus-5")
+    pi.command("set_thinking_level", level="xhigh")
+    assert pi.prompt("Look at <b>this</b>.", images=[PICTURE]).text == "Done."
+    second = rig.prompts[1]
+    assert (second["model"], second["effort"]) == ("claude-opus-5", "xhigh")
+    assert second["text"].endswith("\nLook at <b>this</b>.")
+    assert not any(seen in second["text"] for seen in ("pirate", "Greet", "Hello"))
+    assert rig.sent("session/prompt")[1]["params"]["prompt"][1]["data"] == PICTURE["data"]
+
+    pi.slash("/instruct Now speak French.")
+    pi.prompt("Third.")
+    pi.prompt("Fourth.")
+    assert "Now speak French." in rig.prompts[2]["text"]
+    assert rig.prompts[3]["text"] == "Fourth."
+
+    pi.command("set_model", provider="other", modelId="model")
+    pi.prompt("Fifth, elsewhere.")
+    pi.command("set_model", provider="kiro", modelId="auto")
+    pi.prompt("Sixth.")
+    missed = rig.prompts[4]["text"]
+    assert missed.index("Fifth, elsewhere.") < missed.index("The other provider's answer.") < missed.index("Sixth.")
+    assert "Done." not in missed
+    assert len(rig.launches("acp")) == len({prompt["sessionId"] for prompt in rig.prompts}) == 1
+
+    usage = json.loads(rig.cli("usage", "--json", "--config", rig.config_file()).stdout)
+    assert [(row["name"], row["credits"]) for row in usage["rows"]] == [("pi", 1.5)]
+
+
+def test_kiro_knows_exactly_what_the_transcript_holds(rig, play, start_pi):
+    play(**{"<conversation>": [{"say": "A summary of fruit."}, {"credits": 0.1}]})
+    pi = start_pi()
+
+    def fruit_told_with(message):
+        """What the prompt names, which must have gone to a session that no prompt has had before."""
+        assert pi.prompt(message).text == "Done."
+        *earlier, last = rig.prompts
+        assert last["sessionId"] not in {prompt["sessionId"] for prompt in earlier}
+        return {word for word in ("apple", "banana", "cherry", "damson", "elder", "summary") if word in last["text"]}
+
+    def entry_of(text):
+        return next(m["entryId"] for m in pi.command("get_fork_messages")["messages"] if m["text"] == text)
+
+    pi.prompt("apple", images=[PICTURE])
+    pi.prompt("banana")
+    pi.slash(f"/go-to {entry_of('banana')}")
+    assert fruit_told_with("cherry") == {"apple", "cherry"}
+    assert rig.prompts[-1]["images"]
+    first_session = pi.command("get_state")["sessionFile"]
+
+    pi.command("fork", entryId=entry_of("cherry"))
+    assert fruit_told_with("damson") == {"apple", "damson"}
+    pi.command("new_session")
+    pi.command("set_model", provider="kiro", modelId="auto")
+    assert fruit_told_with("elder") == {"elder"}
+    pi.command("switch_session", sessionPath=first_session)
+    assert fruit_told_with("damson") == {"apple", "cherry", "damson"}
+
+    live = rig.prompts[-1]["sessionId"]
+    assert "A summary of fruit." in pi.command("compact")["summary"]
+    assert [prompt["sessionId"] for prompt in rig.prompts].count(live) == 1
+    assert not rig.prompts[-1]["mcpServers"]
+    assert fruit_told_with("elder") == {"summary", "elder"}
+
+    pi.slash("/load-again")
+    assert fruit_told_with("banana") == {"summary", "elder", "banana"}

@@ -1,0 +1,143 @@
+"""Kiro's tools, pi's tools and MCP servers, in the real pi."""
+
+import subprocess
+
+import pytest
+
+from paperclip_kiro.tools.toolbox import alias
+from tests.e2e import toolchain
+from tests.pi.driver import OFFLINE
+from tests.rig import wait_until
+
+pytestmark = pytest.mark.e2e
+
+
+def stock(sku):
+    return {"mcp": "host_tools", "tool": alias("stock-level"), "arguments": {"sku": sku}}
+
+
+ASK_PERSON = {"mcp": "host_tools", "tool": "ask_person"}
+
+
+def outcomes(rig):
+    return [(tool["status"], tool["output"]) for tool in rig.journal("tool")]
+
+
+def shown(events):
+    return [event["entry"]["data"] for event in events.of("entry_appended")]
+
+
+def test_kiros_tools_are_shown_and_pis_are_run_by_pi(rig, play, start_pi):
+    play(
+        Own=[{"say": "First."}, {"shell": "echo once >> log; echo hello"}, {"say": "Then."}],
+        Lent=[{"say": "Looking."}, stock("A-17"), {"say": "It is ${RESULT}."}, {"credits": 0.5}],
+        Bad=[stock("secret"), stock("broken"), stock("A-17") | {"arguments": {}}, {"say": "Oh."}],
+        Both=[{"together": [stock("one"), stock("two")]}, {"say": "Both."}],
+        Newer=[{"mcp": "host_tools", "tool": "fresh"}, {"say": "${RESULT}"}],
+    )
+    pi = start_pi()
+
+    own = pi.prompt("Own")
+    assert (own.text, own.of("tool_execution_start")) == ("First.\n\nThen.", [])
+    assert [(entry["status"], "hello" in entry["output"]) for entry in shown(own)] == [
+        ("running", False),
+        ("completed", True),
+    ]
+    assert (rig.workspace / "log").read_text() == "once\n"
+
+    lent = pi.prompt("Lent")
+    [call] = lent.of("tool_execution_start")
+    assert (call["toolName"], call["args"]) == ("stock-level", {"sku": "A-17"})
+    assert (lent.text, shown(lent)) == ("It is 12 of A-17.", [])
+    assert len(rig.journal("mcpTools")[0]["tools"]) == 2
+
+    assert pi.prompt("Bad").text == "Oh."
+    blocked, failed, invalid = outcomes(rig)[-3:]
+    assert (blocked, failed) == (("failed", "That is confidential."), ("failed", "The warehouse is on fire."))
+    assert (invalid[0], "sku: missing" in invalid[1]) == ("failed", True)
+
+    assert [len(reply["content"]) for reply in pi.prompt("Both").replies] == [1, 1, 1]
+    assert sorted(outcomes(rig)[-2:]) == [("completed", "12 of one"), ("completed", "12 of two")]
+    assert [prompt["text"] for prompt in rig.prompts] == ["Own", "Lent", "Bad", "Both"]
+
+    pi.command("new_session")
+    pi.prompt("Hello.")
+    pi.slash("/add-tool fresh")
+    assert pi.prompt("Newer").text == "new"
+    assert "Hello." in rig.prompts[-1]["text"]
+
+
+def test_a_call_waits_for_a_person_and_can_be_steered_or_abandoned(rig, play, configure, start_pi):
+    play(
+        Wait=[ASK_PERSON, {"say": "${RESULT}"}],
+        Steered=[ASK_PERSON, {"say": "${STEER}"}],
+        Final=[stock("last"), {"say": "Never said."}],
+    )
+    configure(idleTimeoutSec=3, toolTimeoutSec=3)
+    pi = start_pi()
+
+    dialog = pi.prompt_until_dialog("Wait")
+    pi.command("bash", command="sleep 3.5", excludeFromContext=True)
+    pi.answer(dialog, True)
+    assert pi.settle().text == "The person said true."
+
+    dialog = pi.prompt_until_dialog("Steered")
+    pi.command("steer", message="Use the blue one.")
+    pi.answer(dialog, True)
+    assert pi.settle().text == "Use the blue one."
+
+    pi.prompt_until_dialog("Wait")
+    pi.send("abort")
+    pi.settle()
+    wait_until(lambda: len(rig.sent("session/cancel")) == 1)
+
+    pi.prompt("Final")
+    wait_until(lambda: len(rig.sent("session/cancel")) == 2)
+    assert pi.prompt("And now?").text == "Done."
+    assert "12 of last" in rig.prompts[-1]["text"]
+    assert len(rig.launches("acp")) == 1
+
+
+def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeypatch):
+    def write(root, **servers):
+        rig.write(root / "settings" / "mcp.json", {"mcpServers": servers})
+
+    def servers_of_last_prompt():
+        servers = rig.prompts[-1]["mcpServers"].items()
+        return {name: server.get("command") or server["url"] for name, server in servers if name != "host_tools"}
+
+    web = {"url": "http://127.0.0.1:9/mcp", "headers": {"Authorization": "Bearer ${WEB_TOKEN}"}}
+    write(rig.home / ".config" / "kiro", old={"command": "old"}, both={"command": "first"}, off={"command": "off"})
+    write(rig.kiro_home, both={"command": "second"}, web=web, off={"command": "off", "disabled": True})
+    write(rig.workspace / ".kiro", both={"command": "third"}, local={"command": "local", "args": ["--flag"]})
+    monkeypatch.setenv("WEB_TOKEN", "web-token-0123456789")
+    monkeypatch.setenv("ANOTHER_PROVIDERS_KEY", "another-0123456789")
+    users_own = {"old": "old", "both": "second", "web": web["url"]}
+
+    def print_mode():
+        command = [*toolchain.provision_pi(), "--model", "kiro/auto", "-p", "Hello."]
+        return subprocess.run(
+            command, cwd=rig.workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
+        )
+
+    for name, value in OFFLINE.items():
+        monkeypatch.setenv(name, value)
+    done = print_mode()
+    assert (done.returncode, done.stdout, servers_of_last_prompt()) == (0, "Done.\n", users_own)
+    assert "are not started" in done.stderr
+    assert not rig.survivors()
+    environment = rig.launches("acp")[-1]["env"]
+    assert ("WEB_TOKEN" in environment, "ANOTHER_PROVIDERS_KEY" in environment) == (True, False)
+
+    pi = start_pi()
+    [dialog] = pi.prompt("One.", confirm=False).ui("confirm")
+    assert "local --flag" in dialog["message"]
+    pi.prompt("Two, with no question.")
+    assert servers_of_last_prompt() == users_own
+
+    write(rig.workspace / ".kiro", both={"command": "third"}, local={"command": "changed"})
+    assert pi.prompt("Three.", confirm=True).ui("confirm")
+    agreed = users_own | {"both": "third", "local": "changed"}
+    assert servers_of_last_prompt() == agreed
+    assert "One." in rig.prompts[-1]["text"]
+    assert (print_mode().stderr, servers_of_last_prompt()) == ("", agreed)
