@@ -148,7 +148,7 @@ def test_usage_works_with_no_kiro_and_no_ledger(rig):
 
 
 def test_an_ascii_terminal_is_no_reason_to_fail(rig):
-    rig.bundle_profile({"tools": ["*"], "mcpServers": {"café": {"command": "café"}}})
+    rig.bundle_profile({"tools": ["*"], "mcpServers": {"café": {"command": "sh"}}})
     env = os.environ | {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     for command in (["doctor"], ["usage"], ["run", "Go."]):
         done = rig.cli(*command, "--config", rig.config_file({"env": {"PLACE": "café"}}), env=env)

@@ -30,6 +30,11 @@ def test_with_no_workspace_and_no_cwd_the_log_says_where_kiro_works(rig, monkeyp
     assert warning.endswith(f"the adapter's own folder: {rig.bundle}")
 
 
+def test_a_relative_cwd_is_refused_where_the_host_has_workspaces(rig):
+    wake = {"paperclipWorkspace": {"cwd": str(rig.workspace), "source": "agent_home"}}
+    assert "absolute path" in rig.run({"cwd": "."}, context=wake).result.error_message
+
+
 def test_the_same_instructions_at_another_path_resume_and_the_agent_is_told_that_path(rig, route):
     def with_copy(name):
         return route | {"instructionsFilePath": str(rig.write(rig.folder / name / "AGENTS.md", "Be brief."))}

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import typer
 from pydantic import ValidationError
-from pydantic.alias_generators import to_snake
 from rich.text import Text
 
+from ..contract.config_reader import respell
 from ..contract.errors import ErrorCode, KiroError, config_error
 from ..contract.loose import Json
 from ..contract.model import ADAPTER_TYPE
@@ -90,13 +90,13 @@ def _read_context(request: Request, *, as_json: bool) -> ExecutionContext:
     except ValidationError as error:
         problems = "; ".join(f"{'.'.join(map(str, detail['loc']))}: {detail['msg']}" for detail in error.errors())
         raise config_error(f"{context_file} is not an execution context. {problems}", "Correct it.") from None
-    config = context.config | read_agent_config(request.config_file)
+    config = respell(context.config) | respell(read_agent_config(request.config_file))
     if as_json:
-        config = _with_setting(config, "logFormat", "acpx")
+        config["logFormat"] = "acpx"
     if request.model:
         config["model"] = request.model
     if request.cwd:
-        config = _with_setting(config, "preferConfiguredCwd", True) | {"cwd": str(request.cwd.expanduser().absolute())}
+        config |= {"cwd": str(request.cwd.expanduser().absolute()), "preferConfiguredCwd": True}
     elif not config.get("cwd") and not workspace_of(context).folder:
         config["cwd"] = os.getcwd()
     if prompt == "-":
@@ -104,8 +104,3 @@ def _read_context(request: Request, *, as_json: bool) -> ExecutionContext:
     return context.model_copy(
         update={"config": config} | ({"prompt": prompt, "resumed_prompt": None} if prompt is not None else {})
     )
-
-
-def _with_setting(config: Json, key: str, value: object) -> Json:
-    """In place of either spelling."""
-    return {name: given for name, given in config.items() if name != to_snake(key)} | {key: value}

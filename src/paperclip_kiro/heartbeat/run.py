@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 
 from .. import diagnostics
 from ..contract.config import AgentConfig
-from ..contract.config_reader import read_config
+from ..contract.config_reader import read_config, respell
 from ..contract.errors import KiroError
 from ..contract.events import ContextUsed, Event, Failed, Finished, Notice
 from ..contract.loose import Json
@@ -118,8 +118,8 @@ def _has_bill(report: TurnReport) -> bool:
 
 def _own_settings(raw: Json) -> AgentConfig:
     """Read apart from the rest, so that a wrong setting is reported in the format that was asked for."""
-    keys = ("logformat", "loglinelimit", "prompttemplate", "bootstrapprompttemplate")
+    keys = ("logFormat", "logLineLimit", "promptTemplate", "bootstrapPromptTemplate")
     try:
-        return read_config({key: raw[key] for key in raw if key.replace("_", "").lower() in keys}, lambda _: None)
+        return read_config({key: value for key, value in respell(raw).items() if key in keys}, lambda _: None)
     except KiroError:
         return AgentConfig()

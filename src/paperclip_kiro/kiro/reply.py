@@ -47,9 +47,10 @@ class Reply:
         stream = StreamRedactor(redactor)
         stream.feed(self._lead_in)
         stream.pause()
-        text = (stream.feed("".join(self._message)) + stream.finish()).strip()
-        left_out = self._message_chars - LONGEST_REPLY_CHARS
-        return f"{text}\n[... about {left_out:,} characters left out ...]" if left_out > 0 else text
+        text, left_out = stream.feed("".join(self._message)), self._message_chars - LONGEST_REPLY_CHARS
+        if left_out > 0:  # What is held back at the cut may be the start of a secret, and stays out.
+            return f"{text.strip()}\n[... about {left_out:,} characters left out ...]"
+        return (text + stream.finish()).strip()
 
     def whole(self, redactor: Redactor) -> str:
         return redactor.clean(self._earlier + "".join(self._message))

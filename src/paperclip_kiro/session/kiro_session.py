@@ -1,12 +1,14 @@
 """A conversation with Kiro, over many turns and, where need be, many processes."""
 
 import asyncio
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Self
 
-from ..contract.config_reader import read_config
+from ..contract.config_reader import read_config, respell
 from ..contract.errors import KiroError, config_error
 from ..contract.loose import Json
 from ..contract.request import Agent, AgentContext, Image, Prompt, Tools, Veto
@@ -87,9 +89,13 @@ class KiroSession:
         keep_alive_sec: float | None = 600,
         surroundings: Surroundings | None = None,
     ) -> None:
-        settings, agent, around = dict(config or {}), agent or Agent(), surroundings or Surroundings()
-        if on_permission and not (settings.get("permissionMode") or settings.get("permission_mode")):
+        settings, agent, around = respell(dict(config or {})), agent or Agent(), surroundings or Surroundings()
+        if on_permission and not settings.get("permissionMode"):
             settings["permissionMode"] = "approve-reads"
+        cwd = settings.get("cwd")
+        if isinstance(cwd, str | Path) and str(cwd).strip() and not around.workspace.folder:
+            # A program means its own folder. Under a host with workspaces, that would be a guess.
+            settings["cwd"] = os.path.abspath(os.path.expanduser(str(cwd).strip()))
         options = SessionOptions(settings, agent, system_prompt, tools, veto, around)
         self.redactor = redactor_for(AgentContext(config=settings))
         """Masks the secrets that this session knows of, for a host that writes texts of its own."""

@@ -1,19 +1,24 @@
 """Where the two engines say the same thing differently. Nothing else in the lane asks which one it has."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...contract.config import AUTO_MODEL, Engine
 from ...contract.loose import Json, dig, text_at
 from ...credits.balance import Balance
-from ...launch.plan import Launch
 from ...rpc import RpcError
-from ..lane import ModelChoice
 from ..stale_lock import clear_stale_lock
 from ..usage import balance_from_json
 from .connection import Connection
 from .session_state import SessionState
+
+if TYPE_CHECKING:  # Reading the balance alone, as `usage` does, should not load all that a launch takes.
+    from ...launch.plan import Launch
+    from ..lane import ModelChoice
 
 PROOF_SECONDS = 3.0
 _LATE_NEWS_SECONDS = 2.0
