@@ -1,11 +1,13 @@
 """An ACP agent that answers at once, so that all the time measured is the client's.
 
 BENCH_CHUNKS is the number of text chunks in a turn, and BENCH_TOOL_BYTES the size of one tool result.
+BENCH_STAMPS is a number of chunks, 5 ms apart, that each hold the time at which they were written.
 """
 
 import json
 import os
 import sys
+import time
 
 BALANCE = {"planName": "KIRO PRO", "usageBreakdowns": [{"resourceType": "CREDIT", "used": 1, "limit": 1000}]}
 
@@ -23,6 +25,9 @@ def play_turn(session_id):
         output = [{"type": "content", "content": {"type": "text", "text": "0123456789abcde " * (size // 16)}}]
         update("tool_call", toolCallId="call", title="Read", kind="read", status="in_progress")
         update("tool_call_update", toolCallId="call", status="completed", content=output)
+    for _ in range(int(os.environ.get("BENCH_STAMPS", 0))):
+        time.sleep(0.005)
+        update("agent_message_chunk", content={"type": "text", "text": f"{time.monotonic()} "})
     for _ in range(int(os.environ.get("BENCH_CHUNKS", 1))):
         update("agent_message_chunk", content={"type": "text", "text": "word "})
     metering = [{"value": 0.05, "unit": "credit"}]

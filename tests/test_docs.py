@@ -42,7 +42,7 @@ def test_every_error_code_has_a_row_that_is_right_about_retries():
 
 def test_every_hook_is_documented():
     hooks = {name for name, value in vars(hookspecs).items() if hasattr(value, "paperclip_spec")}
-    assert set(re.findall(r"^\| `(\w+)\(", (DOCS / "python.md").read_text().partition("| Hook |")[2], re.M)) == hooks
+    assert set(re.findall(r"^\| `(\w+)\(", (DOCS / "plugins.md").read_text().partition("| Hook |")[2], re.M)) == hooks
 
 
 def test_links_lead_somewhere_and_the_readme_lists_every_page():
