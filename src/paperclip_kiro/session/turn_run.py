@@ -84,10 +84,10 @@ class TurnRun:
             failure = await self._try_the_exchange()
             try:
                 ending = await self._end_turn(failure)
+                self._turn.close_open_calls()
+                failure = failure and await self._accountant.explain(failure)
             except Exception as fault:
                 failure, ending = internal_error(fault), await self._shared.slot.stop(0)
-            self._turn.close_open_calls()
-            failure = failure and await self._accountant.explain(failure)
             self._is_settled = True
             bill = await self._accountant.settle(self._spending(), failure)
             diagnostics.debug("turn ended", error=failure and failure.code, credits=bill.metered)
