@@ -1,0 +1,181 @@
+"""Heartbeats behind real bubblewrap. Every file that an agent reaches for is the test's own."""
+
+import contextlib
+import shlex
+import sqlite3
+import sys
+
+import pytest
+
+from tests.rig import REPLY, SIMULATOR
+
+
+def shell(rig, *commands, config=None, **more):
+    """Runs one heartbeat, and returns what each command printed."""
+    before = len(rig.journal("tool"))
+    rig.script(*({"shell": command} for command in commands), *REPLY)
+    rig.run(config, **more).ok()
+    return [entry["output"] for entry in rig.journal("tool")[before:]]
+
+
+def each(template, paths):
+    return "; ".join(template.format(shlex.quote(str(path))) for path in paths) + "; true"
+
+
+def with_paths(rig, *paths):
+    return {"filesystemExtraPaths": [*rig.simulator_paths, *map(str, paths)]}
+
+
+def refusal(rig, config=None):
+    result = rig.run(config).result
+    assert result.error_code == "kiro_sandbox_unavailable", result.error_message
+    return result.error_message
+
+
+def test_the_agent_reads_and_writes_only_what_it_was_given(fenced, route):
+    rig = fenced
+    sdk, cache, skill = (rig.folder / name for name in ("sdk", "cache", "skill"))
+    given = [rig.workspace, rig.scratch, cache, sdk, rig.bundle, skill, rig.kiro_home / "steering"]
+    kept = [rig.home, rig.home / ".paperclip", rig.state, rig.folder, rig.kiro_home / "sessions" / "cli"]
+    for folder in (*given, *kept):
+        rig.write(folder / "file", f"<{folder.name}>")
+    rig.write(rig.kiro_home / "agents" / "paperclip-another-agent.json", "<its token>")
+    rig.write(skill / "SKILL.md", "---\nname: paperclip\ndescription: The API.\n---\nCall the API.")
+    rig.write(rig.bundle / "AGENTS.md", "Be brief.")
+    (rig.workspace / "link").symlink_to(rig.home)
+    config = route | with_paths(rig, sdk, f"{cache}:rw") | {"instructionsFilePath": "AGENTS.md"}
+    config["paperclipRuntimeSkills"] = [{"key": "paperclipai/paperclip/paperclip", "source": str(skill)}]
+
+    places = [*given, *kept, rig.workspace / "link"]
+    read, profiles, _, temp = shell(
+        rig, each("cat {}/file", places), "cat ~/.kiro/agents/*", each("touch {}/new", places), "mktemp", config=config
+    )
+
+    assert [folder for folder in (*given, *kept) if f"<{folder.name}>" in read] == given
+    assert "Be brief." in profiles
+    assert "its token" not in profiles
+    assert [folder for folder in places if (folder / "new").exists()] == [rig.workspace, rig.scratch, cache]
+    assert str(rig.scratch) in temp
+
+
+def test_a_session_resumes_and_no_other_agent_can_read_it(fenced, route):
+    first = fenced.run(route, prompt="A private task.").ok()
+    second = fenced.run(route, first.session).ok()
+    assert second.result.session_display_id == first.result.session_display_id
+    assert len({prompt["sessionId"] for prompt in fenced.prompts}) == 1
+    look = "grep -r 'A private t[a]sk' ~/.kiro; true"
+    assert "private task" in shell(fenced, look, config=route)[0]
+    assert "private task" not in shell(fenced, look, config=route, agent={"id": "agent-2"})[0]
+
+
+def test_a_session_that_kiro_did_not_name_is_found_inside_the_fence(fenced):
+    fenced.script(streamJson=False)
+    assert fenced.run({"engine": "cli"}).ok().result.session_display_id == fenced.prompts[0]["sessionId"]
+
+
+def test_a_killed_kiro_leaves_no_process_and_its_session_resumes(fenced):
+    config = {"agentEngine": "v2", "graceSec": 0.2}
+    fenced.script({"daemon": True}, *REPLY, ignore=["SIGTERM"], faults={"exit": {"do": "hang"}})
+    first = fenced.run(config)
+    assert not fenced.survivors()
+    assert list(fenced.state.rglob("sessions/cli/*.lock"))
+    fenced.script()
+    fenced.run(config, first.session).ok()
+    assert len({prompt["sessionId"] for prompt in fenced.prompts}) == 1
+
+
+def test_nothing_is_left_for_an_unfenced_kiro_to_run(fenced):
+    store = fenced.home / ".local/share/kiro-cli"
+    existing = [fenced.kiro_home / "settings/mcp.json", store / "node", store / "kas/1/acp-server.js"]
+    for path in existing:
+        fenced.write(path, "{}")
+    new = [
+        root / name / "new" for root in (fenced.kiro_home, fenced.workspace / ".kiro") for name in ("agents", "hooks")
+    ]
+    new += [fenced.kiro_home / "new", store / "shell/new", fenced.workspace / ".kiro/settings/mcp.json"]
+    shared_store = ["/tmp/.kiro-login/node", "/tmp/.kiro-login/kas/1/acp-server.js", "/tmp/.kiro-login/shell/new"]
+    write = each('mkdir -p "$(dirname {0})"; echo changed > {0}', [*existing, *new, *shared_store])
+
+    _, own_copy = shell(fenced, f"mv .kiro aside; {write}", f"cat '{store}/node'")
+
+    assert [path.read_text() for path in existing] == ["{}"] * 3
+    assert [path for path in new if path.exists()] == []
+    assert "changed" in own_copy
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_the_login_is_shared_with_a_kiro_that_has_it_open(fenced, journal):
+    path = fenced.write(fenced.home / ".local/share/kiro-cli/data.sqlite3", "")
+    with contextlib.closing(sqlite3.connect(path, isolation_level=None)) as outside:
+        outside.executescript(f"PRAGMA journal_mode = {journal}; CREATE TABLE auth AS SELECT 'old' AS token")
+        refresh = "import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])"
+        shell(fenced, shlex.join([sys.executable, "-c", refresh, str(path), "UPDATE auth SET token = token || '+new'"]))
+        assert outside.execute("SELECT token FROM auth").fetchall() == [("old+new",)]
+
+
+def test_a_named_folder_does_not_show_the_state_or_paperclips_data(fenced):
+    files = [fenced.home / "notes", fenced.home / ".paperclip" / "master.key", fenced.state / "trace"]
+    for path in files:
+        fenced.write(path, f"<{path.name}>")
+    (read,) = shell(fenced, each("cat {}", files), config=with_paths(fenced, fenced.folder))
+    assert [path.name for path in files if f"<{path.name}>" in read] == ["notes"]
+
+
+def test_instructions_in_the_home_folder_do_not_show_the_rest_of_it(fenced):
+    files = [fenced.write(fenced.home / name, f"<{name}>") for name in ("AGENTS.md", "diary")]
+    (read,) = shell(fenced, each("cat {}", files), config={"instructionsFilePath": "~/AGENTS.md"})
+    assert ("<AGENTS.md>" in read, "<diary>" in read) == (True, False)
+
+
+def test_folders_may_be_reached_through_links(fenced):
+    (fenced.folder / "alias").symlink_to(fenced.workspace)
+    fenced.write(fenced.folder / "dotfiles/kiro/steering/style.md", "<style>")
+    (fenced.folder / "dotfiles/agents").mkdir()
+    fenced.kiro_home.symlink_to(fenced.folder / "dotfiles/kiro")
+    (fenced.kiro_home / "agents").symlink_to(fenced.folder / "dotfiles/agents")
+    config = {"cwd": str(fenced.folder / "alias")}
+    assert "<style>" in shell(fenced, "touch made; cat ~/.kiro/steering/style.md", config=config)[0]
+    assert (fenced.workspace / "made").exists()
+
+
+@pytest.mark.parametrize("name", ["vendor", "AGENTS.md", ".kiro"])
+def test_a_link_in_the_workspace_does_not_widen_the_fence(fenced, name):
+    fenced.write(fenced.home / "private" / "AGENTS.md", "Private.")
+    link = fenced.workspace / name
+    link.symlink_to(fenced.home / "private" / (name if name == "AGENTS.md" else ""))
+    config = {"vendor": with_paths(fenced, link), "AGENTS.md": {"instructionsFilePath": str(link)}}.get(name)
+    assert str(link) in refusal(fenced, config)
+    assert not fenced.prompts
+
+
+def test_a_fence_that_cannot_hold_fails_the_run_and_the_self_test(fenced):
+    broken = fenced.write(
+        fenced.folder / "broken", "#!/bin/sh\necho 'No permissions to create a namespace' >&2; exit 1"
+    )
+    broken.chmod(0o755)
+    for config, cause in [
+        ({"filesystemSandboxCommand": "no-bubblewrap"}, "no-bubblewrap, was not found"),
+        ({"filesystemSandboxCommand": str(broken)}, "No permissions to create a namespace"),
+        ({"filesystemSandboxCommand": "true"}, "cannot make a sandbox"),
+        ({"cwd": str(fenced.home)}, "holds Kiro's home"),
+        (with_paths(fenced, f"{fenced.state}:rw"), "the adapter's state"),
+        (with_paths(fenced, fenced.folder / "absent"), "absent does not exist"),
+    ]:
+        assert cause in refusal(fenced, config)
+        report = fenced.ask("test_environment", config)
+        assert report.status == "fail"
+        assert any(cause in check.message for check in report.checks)
+    assert not fenced.prompts
+
+
+def test_the_self_test_finds_what_kiro_lacks_inside_and_the_remedy_works(fenced):
+    helper = fenced.write(fenced.folder / "helper" / "env.sh", "true")
+    wrapper = fenced.write(fenced.folder / "bin" / "kiro", f'#!/bin/sh\n. "{helper}"\nexec "{SIMULATOR}" "$@"')
+    wrapper.chmod(0o755)
+    config = {"command": str(wrapper)}
+    (error,) = (check for check in fenced.ask("test_environment", config).checks if check.code.endswith("fence"))
+    assert (error.level, "env.sh" in error.message, "filesystemExtraPaths" in error.hint) == ("error", True, True)
+    config |= with_paths(fenced, helper.parent)
+    (passed,) = (check for check in fenced.ask("test_environment", config).checks if check.code.endswith("fence"))
+    assert passed.level == "info"
+    fenced.run(config).ok()
