@@ -40,12 +40,14 @@ def sandboxed_processes(rig):
 
 
 class Server:
-    def __init__(self, rig, *options, config=None, env=None):
+    def __init__(self, rig, *options, config=None, env=None, command=(COMMAND,)):
         self.rig = rig
         self._log = rig.folder / f"stderr-{time.monotonic_ns()}"
         config_file = str(rig.write(self._log.with_suffix(".json"), rig.config | (config or {})))
         parameters = StdioServerParameters(
-            command=COMMAND, args=["mcp", "--config", config_file, *options], env=rig.environment | (env or {})
+            command=command[0],
+            args=[*command[1:], "mcp", "--config", config_file, *options],
+            env=rig.environment | (env or {}),
         )
         self._held = contextlib.ExitStack()
         self._portal = self._held.enter_context(start_blocking_portal())
@@ -67,8 +69,9 @@ class Server:
     def tools(self):
         return self._portal.call(self._client.list_tools).tools
 
-    def answer(self, tool, **arguments):
-        result = self._portal.call(self._client.call_tool, f"kiro_{tool}", arguments)
+    def answer(self, tool, on_progress=None, **arguments):
+        """The client holds each answer to its tool's output schema."""
+        result = self._portal.call(self._client.call_tool, f"kiro_{tool}", arguments, None, on_progress)
         assert json.loads(result.content[0].text) == result.structured_content
         return result
 
@@ -94,6 +97,9 @@ class Server:
 
     def run(self, message="Go.", session="review", **settings):
         return self.finish(self.start(message, session, **settings))
+
+    def follow_up(self, message="Go on.", session="review", **more):
+        return self.finish(self.call("start", session=session, message=message, **more)["runId"])
 
     def start_hanging(self, session="review", **settings):
         """Returns once Kiro is in the middle of the turn."""

@@ -1,7 +1,5 @@
 """Restarts, deaths, and several servers on one state folder."""
 
-import os
-import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -25,8 +23,8 @@ def test_a_killed_server_leaves_no_process_and_the_conversation_continues(serve,
     # Kiro that outlasts both SIGTERM and the end of stdin is killed, and v2 then leaves its lock.
     faults = {"exit": {"do": "hang", "times": 1}} if ignored else {}
     first = serve(config=engine)
-    first.run()
     kiro.script(turns=kiro.turns, ignore=ignored, faults=faults)
+    first.run()
     run_id = first.start_hanging()
     first.process.kill()
 
@@ -95,16 +93,6 @@ def test_a_cancel_outlives_the_server_that_took_it(serve):
     finally:
         owner.process.resume()
     assert owner.finish(run_id)["status"] == "cancelled"
-
-
-def test_somebody_elses_lock_on_kiros_session_is_left_alone(serve, kiro):
-    server = serve(config={"agentEngine": "v2"})
-    server.run()
-    lock = kiro.write(kiro.kiro_home / "sessions" / "cli" / f"{kiro.prompts[0]['sessionId']}.lock", {"pid": 1})
-    os.utime(lock, (time.time() + 60,) * 2)
-    result = server.run()
-    assert (result["status"], result["resumed"]) == ("completed", False)
-    assert lock.exists()
 
 
 def test_a_broken_store_has_a_stable_code(connect, kiro):

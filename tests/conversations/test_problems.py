@@ -1,6 +1,7 @@
-"""Codes and limits that would take a crowd of runs, or a bug, to reach over stdio."""
+"""Each error names its cause, and its remedy works."""
 
 import asyncio
+import shutil
 
 import pytest
 
@@ -11,6 +12,84 @@ from paperclip_kiro.conversations.problems import Code, RefusedError, report_fau
 from paperclip_kiro.conversations.service import Conversations
 from tests.conversations.client import require_bubblewrap
 from tests.rig import ROOT
+
+
+def test_signed_out_is_named_and_signing_in_helps(serve, kiro):
+    kiro.script(loggedIn=False)
+    server = serve()
+    models = server.call("models")
+    assert (models["live"], models["error"]["code"]) == (False, "KIRO_NOT_LOGGED_IN")
+    for model in ("sonnet", "auto"):
+        error = server.refusal_to_open(model=model)
+        assert (error["code"], error["retryable"]) == ("KIRO_NOT_LOGGED_IN", False)
+        assert "kiro-cli login" in error["remediation"]
+    kiro.script()
+    assert server.run()["status"] == "completed"
+
+
+def test_a_login_that_expires_is_picked_up_by_the_next_message(serve, kiro, engine):
+    kiro.script(turns=[{"when": "EXPIRED", "steps": [{"error": "Authentication required"}]}, *kiro.turns])
+    server = serve(config=engine)
+    server.run()
+    failed = server.follow_up("EXPIRED")
+    assert (failed["error"]["code"], failed["nextAction"]) == ("KIRO_NOT_LOGGED_IN", "fix")
+    assert not kiro.survivors()
+    assert server.follow_up()["resumed"]
+
+
+def test_a_missing_kiro_is_named(connect):
+    error = connect(config={"command": "no-kiro"}).refusal_to_open()
+    assert (error["code"], error["retryable"]) == ("KIRO_NOT_FOUND", False)
+    assert "no-kiro" in error["remediation"]
+
+
+def test_without_a_model_list_a_whole_id_still_works(serve, kiro):
+    kiro.script(models=[])
+    server = serve()
+    error = server.refusal_to_open(model="sonnet")
+    assert (error["code"], "listed no models" in error["remediation"]) == ("MODELS_UNAVAILABLE", True)
+    assert server.run(model="claude-sonnet-5")["status"] == "completed"
+
+
+@pytest.mark.parametrize("storing", ["--store-replies", "--no-store-replies"])
+def test_an_unknown_error_comes_with_kiros_words_and_no_secret(serve, kiro, storing):
+    kiro.script({"error": "The flux capacitor rejected hunter2-hunter2"})
+    server = serve(storing, config={"env": {"API_TOKEN": "hunter2-hunter2"}})
+    result = server.run()
+    assert (result["error"]["code"], "`detail`" in result["error"]["remediation"]) == ("KIRO_ERROR", True)
+    assert "flux capacitor" in result["detail"]
+    assert "hunter2" not in result["detail"]
+    stored = b"".join(path.read_bytes() for path in kiro.state.glob("conversations.*"))
+    assert (b"flux" in stored) == (storing == "--store-replies")
+
+
+def test_a_message_is_not_sent_to_a_kiro_that_has_lost_the_session(serve, kiro, engine):
+    server = serve("--keep-alive-sec", "0", config=engine)
+    server.run("Propose a plan.")
+    shutil.rmtree(kiro.kiro_home / "sessions")
+    for _ in range(2):
+        lost = server.follow_up("Go ahead.")
+        assert (lost["error"]["code"], lost["nextAction"], lost["promptedAt"]) == ("KIRO_SESSION_LOST", "fix", None)
+    assert "allowFresh" in lost["error"]["remediation"]
+    assert len(kiro.prompts) == 1
+    afresh = server.follow_up("The plan was this. Go ahead.", allowFresh=True)
+    assert (afresh["status"], afresh["resumed"]) == ("completed", False)
+    assert server.follow_up(allowFresh=True)["resumed"]
+
+
+def test_nor_to_one_whose_session_had_to_be_cleared(server, kiro):
+    kiro.script(turns=[{"when": "HUGE", "steps": [{"error": "Context window has overflowed"}]}, *kiro.turns])
+    full = server.run("HUGE")
+    assert (full["error"]["code"], full["nextAction"]) == ("KIRO_CONTEXT_OVERFLOW", "fix")
+    assert server.follow_up()["error"]["code"] == "KIRO_SESSION_LOST"
+    assert server.follow_up(allowFresh=True)["status"] == "completed"
+
+
+def test_a_first_message_that_never_reached_kiro_loses_nothing(server, kiro):
+    kiro.script(rejectProfiles=True)
+    assert server.run()["promptedAt"] is None
+    kiro.script()
+    assert server.follow_up()["status"] == "completed"
 
 
 def test_a_full_server_refuses_a_run(kiro, monkeypatch):

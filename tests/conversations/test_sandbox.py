@@ -39,14 +39,15 @@ def test_kiro_has_a_private_temp_folder_and_no_privilege(server, kiro):
         f"test -e /proc/{server.process.pid}/root || echo the server is out of sight",
     ]
     kiro.script(*({"shell": command} for command in commands), *REPLY)
-    run_id = server.run()["runId"]
+    server.run()
     read, temp, state, capabilities, proc, processes = outputs(kiro)
     assert "can be read" in read
-    assert f"{run_id}/tmp/tmp." in temp
+    assert f"{next((kiro.state / 'runs').iterdir())}/tmp/tmp." in temp
     assert "sqlite3" not in state
     assert "0000000000000000" in capabilities
     assert "proc ro," in proc
     assert "out of sight" in processes
+    server.call("close", session="review")
     wait_until(lambda: not list((kiro.state / "runs").iterdir()))
 
 

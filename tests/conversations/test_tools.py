@@ -4,14 +4,17 @@ import json
 import stat
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import jsonschema
 import pytest
 
-from tests.rig import wait_until
+from tests.rig import REPLY, wait_until
 
 RESULT_KEYS = {
     *("session", "runId", "status", "phase", "createdAt", "promptedAt", "finishedAt", "elapsedMs"),
-    *("resumed", "credits", "reply", "error", "nextAction"),
+    *("resumed", "credits", "reply", "detail", "error", "nextAction"),
 }
 
 
@@ -93,10 +96,9 @@ def test_cancel_stops_kiro_in_order_and_the_session_goes_on(serve, kiro, engine)
     result = server.finish(run_id)
     assert (result["status"], result["error"]["code"]) == ("cancelled", "KIRO_CANCELLED")
     assert kiro.sent("session/cancel")
-    assert not list(kiro.kiro_home.rglob("*.lock"))
-    assert not kiro.survivors()
     assert server.call("cancel", runId=run_id) == result
     assert server.run()["resumed"]
+    assert len(kiro.launches("acp")) == 1
 
 
 def test_close_cancels_and_leaves_kiros_own_session(server, kiro):
@@ -104,7 +106,9 @@ def test_close_cancels_and_leaves_kiros_own_session(server, kiro):
     assert server.call("close", session="review")["state"] == "closed"
     result = server.finish(run_id)
     assert (result["status"], result["nextAction"]) == ("cancelled", "none")
-    assert server.refusal("delegate", session="review", message="More.")["code"] == "SESSION_CLOSED"
+    for settings in ({}, {"effort": "low"}, {"model": "no-such"}, {"workspace": "/no/such"}):
+        assert server.refusal("delegate", session="review", message="More.", **settings)["code"] == "SESSION_CLOSED"
+    wait_until(lambda: not kiro.survivors())
     assert server.call("close", session="review")["state"] == "closed"
     assert list(kiro.kiro_home.rglob(f"{kiro.prompts[0]['sessionId']}*"))
 
@@ -124,7 +128,7 @@ def test_bad_input_is_refused_before_any_run(connect, kiro):
     for code, settings in [
         ("SETTINGS_REQUIRED", {"effort": None}),
         ("AMBIGUOUS_MODEL", {"model": "-5"}),
-        ("UNKNOWN_MODEL", {"model": "sonnet"}),
+        *(("UNKNOWN_MODEL", {"model": alias}) for alias in ("ol", "net-5", "son", ".5", "-")),
         *(("INVALID_WORKSPACE", {"workspace": path}) for path in ("", ".", "/no/such", "/a\0", str(kiro.scenario))),
         *(("INVALID_ARGUMENT", {"session": name}) for name in ("", "../x", "a" * 65, "a\n", 7)),
         *(("INVALID_ARGUMENT", {"message": message}) for message in (None, " \n", "x" * 1_000_001)),
@@ -141,11 +145,122 @@ def test_bad_input_is_refused_before_any_run(connect, kiro):
     assert not kiro.launches("acp")
 
 
-def test_a_suffix_is_not_guessed_from_the_stand_in_list(connect, kiro):
-    kiro.script(loggedIn=False)
+def test_an_alias_is_whole_parts_of_an_id(serve, kiro):
+    ids = ["claude-sonnet-5", "claude-opus-5", "claude-opus-5-1m", "claude-opus-4.5", "gpt-5.6-sol"]
+    kiro.script(models=ids)
+    server = serve()
+    assert server.refusal_to_open(model="ol")["code"] == "UNKNOWN_MODEL"
+    error = server.refusal_to_open(model="opus")
+    assert error["code"] == "AMBIGUOUS_MODEL"
+    assert error["remediation"].endswith(": claude-opus-5, claude-opus-5-1m, claude-opus-4.5.")
+    for alias, model in {"Sonnet": "claude-sonnet-5", "opus-5": "claude-opus-5"}.items():
+        started = server.call("start", session=alias, message="Go.", **server.settings | {"model": alias})
+        assert started["summary"]["model"] == model
+
+
+def test_an_answer_outlasts_a_last_tool_call(serve, kiro, engine):
+    kiro.script({"say": "Looking."}, {"shell": "true"}, {"say": "The answer is 42."}, {"shell": "true"})
+    assert serve(config=engine).run()["reply"]["text"] == "The answer is 42."
+
+
+def test_every_tool_has_its_hints_and_a_schema_that_also_admits_a_refusal(connect):
     server = connect()
-    assert not server.call("models")["live"]
-    assert server.refusal_to_open()["code"] == "MODELS_UNAVAILABLE"
+    tools, refusal = server.tools(), {"error": server.refusal("result")}
+    changing = {"kiro_delegate", "kiro_start", "kiro_cancel", "kiro_close"}
+    assert {tool.name for tool in tools if tool.annotations.destructive_hint} == changing
+    assert {tool.name for tool in tools if not tool.annotations.read_only_hint} == changing
+    for tool in tools:
+        validator = jsonschema.Draft202012Validator(tool.output_schema)
+        assert validator.is_valid(refusal)
+        assert not validator.is_valid({})
+        assert not validator.is_valid(refusal | {"session": "only part of an answer"})
+
+
+def test_status_shows_the_results_that_nobody_has_read(server):
+    def unread():
+        status = server.call("status")
+        assert {status["source"], *(summary["source"] for summary in status["sessions"])} == {"persisted"}
+        return status["unreadResultCount"], [(one["session"], one["unreadRunIds"]) for one in status["sessions"]]
+
+    passed_over = server.start(session="a")
+    wait_until(lambda: server.latest("a")["status"] == "completed")
+    server.run(session="a")
+    server.start("HANG", session="busy")
+    server.run(session="b")
+    assert unread() == (1, [("busy", []), ("a", [passed_over]), ("b", [])])
+    server.call("result", runId=passed_over)
+    assert unread() == (0, [("busy", []), ("b", []), ("a", [])])
+
+
+def test_a_wait_tells_the_phase_and_the_tool(serve, kiro):
+    owner, other = serve(), serve()
+
+    def listener(heard, then):
+        async def on_progress(progress, _total, message):
+            heard.append((progress, message))
+            if message.startswith("working: "):
+                then()
+
+        return on_progress
+
+    here, elsewhere = [], []
+    with ThreadPoolExecutor() as pool:
+        at_work = threading.Event()
+        arguments = {"session": "review", "message": "GATE", "waitMs": 60000} | owner.settings
+        delegated = pool.submit(owner.call, "delegate", on_progress=listener(here, at_work.set), **arguments)
+        assert at_work.wait(60)
+        other.call("wait", session="review", waitMs=60000, on_progress=listener(elsewhere, kiro.gate.touch))
+    assert delegated.result()["status"] == "completed"
+    assert here[0][1] == "starting"
+    assert any("until [" in message for _, message in here)
+    assert [progress for progress, _ in here] == sorted({progress for progress, _ in here})
+    assert "working: execute" in [message for _, message in elsewhere]
+    assert b"until [" not in stored_bytes(kiro)
+
+
+def test_the_longest_wait_ends_before_a_clients_time_out(serve):
+    """The server's clock for waits gains a second at each look."""
+    program = (
+        "import types; from paperclip_kiro.conversations import waiting; from paperclip_kiro.cli.app import main;"
+        "ticks = iter(range(10**9)); waiting.time = types.SimpleNamespace(monotonic=lambda: next(ticks)); main()"
+    )
+    server, heard = serve(command=[sys.executable, "-c", program]), []
+
+    async def on_progress(seconds, _total, _message):
+        heard.append(seconds)
+
+    result = server.call("wait", runId=server.start_hanging(), waitMs=60000, on_progress=on_progress)
+    assert (result["status"], result["nextAction"]) == ("running", "wait")
+    assert len(heard) > 5
+    assert 40 < heard[-1] < 55
+
+
+def test_the_replaced_servers_variables_hold_unless_a_flag_is_given(serve, kiro):
+    folder = kiro.folder / "conversations"
+    env = {"KIRO_CONVERSATIONS_ACP_STATE_DIR": str(folder), "KIRO_ACP_PERSIST_REPLIES": "0"}
+    env |= {"KIRO_ACP_MAX_REPLY_BYTES": "4", "KIRO_DELEGATE_WAIT_MS": "0"}
+    kiro.script({"shell": f"ls '{folder}'"}, *REPLY)
+    server = serve(env=env)
+    pending = server.call("delegate", session="review", message="Go.", **server.settings)
+    assert pending["status"] == "running"
+    assert server.call("wait", waitMs=60000)["reply"]["text"] == "Done"
+    assert (folder / "conversations.sqlite3").exists()
+    assert b"Done" not in b"".join(path.read_bytes() for path in folder.glob("conversations.*"))
+    assert "sqlite3" not in kiro.journal("tool")[0]["output"]
+    assert '"mcp:review"' in kiro.cli("usage", "--json", "--no-balance").stdout
+
+    flags = ["--state-dir", str(kiro.state), "--store-replies", "--max-reply-bytes", "5", "--wait-ms", "60000"]
+    server = serve(*flags, env=env)
+    assert server.call("delegate", session="review", message="Go.", **server.settings)["reply"]["text"] == "Done."
+    assert b"Done." in stored_bytes(kiro)
+
+
+@pytest.mark.parametrize("name", ["KIRO_ACP_PERSIST_REPLIES", "KIRO_ACP_MAX_REPLY_BYTES", "KIRO_DELEGATE_WAIT_MS"])
+def test_a_bad_variable_is_named(kiro, monkeypatch, name):
+    monkeypatch.setenv(name, "never")
+    ended = kiro.cli("mcp", input="")
+    assert (ended.returncode, ended.stdout) == (2, "")
+    assert name in ended.stderr
 
 
 def test_sessions_are_paged(server):
@@ -196,7 +311,7 @@ def test_a_reply_that_is_not_stored_reaches_only_its_own_server(serve, kiro):
     assert elsewhere["reply"] == {"text": "", "originalBytes": 5, "retainedBytes": 0, "truncated": True}
 
 
-@pytest.mark.parametrize("config", [{"agentEngine": "v9"}, {"env": {"A=B": "c"}}])
+@pytest.mark.parametrize("config", [{"agentEngine": "v9"}, {"env": {"A=B": "c"}}, {"filesystemScope": "workspace"}])
 def test_a_bad_configuration_stops_the_server_at_once(kiro, config):
     ended = kiro.cli("mcp", "--config", kiro.config_file(config), input="")
     assert (ended.returncode, ended.stdout) == (1, "")

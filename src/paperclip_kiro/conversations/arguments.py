@@ -8,13 +8,15 @@ from ..contract.loose import Json
 from ..contract.model import Model
 from .problems import Code, RefusedError
 from .records import Authority, Effort
+from .waiting import LONGEST_SECONDS
 
 LONGEST_MESSAGE_CHARS = 1_000_000
 LONGEST_WAIT_MS = 60_000
 
 _Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$", description="The conversation's name.")]
 _Word = Annotated[str, Field(min_length=1, max_length=200)]
-_WaitMs = Annotated[int, Field(ge=0, le=LONGEST_WAIT_MS, description="Expiry never cancels or repeats the run.")]
+_ABOUT_WAITING = f"A call returns after {LONGEST_SECONDS:.0f} s at the latest. Expiry never cancels or repeats the run."
+_WaitMs = Annotated[int, Field(ge=0, le=LONGEST_WAIT_MS, description=_ABOUT_WAITING)]
 _ONCE = "Needed for a new session, and never changes."
 
 
@@ -26,9 +28,14 @@ class Start(Arguments):
     session: _Name
     message: str = Field(pattern=r"\S", max_length=LONGEST_MESSAGE_CHARS, description="What Kiro should do.")
     workspace: str | None = Field(default=None, max_length=4096, description=f"A folder's absolute path. {_ONCE}")
-    model: _Word | None = Field(default=None, description=f"An id from kiro_models, or a unique suffix. {_ONCE}")
+    model: _Word | None = Field(
+        default=None, description=f"An id from kiro_models, or whole parts of one, such as sonnet. {_ONCE}"
+    )
     effort: Effort | None = Field(default=None, description=_ONCE)
     authority: Authority | None = Field(default=None, description=f"Enforced by the operating system. {_ONCE}")
+    allow_fresh: bool = Field(
+        default=False, description="Send the message even if Kiro has lost the session's earlier ones."
+    )
 
 
 class Delegate(Start):

@@ -1,58 +1,84 @@
-"""A run's own folder, and the lock on it that proves the run alive.
+"""The lock that proves a run alive, and that keeps two Kiros out of one session.
 
-The server holds the `flock`, and so does the keeper of Kiro's processes. It therefore comes free only when the
-server has let go or died, and the last process of the run has ended too.
+A lease is a locked folder in `runs`. The server holds the lock, and so does the keeper of Kiro's processes. It
+therefore comes free only when the server has let go or died, and Kiro's last process has ended too. One Kiro serves
+several runs, so each run's id is a link to the lease that covers it.
 """
 
-import fcntl
+import hashlib
 import os
+import secrets
 import shutil
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from filelock import lock_descriptor
+
 from ..contract.errors import storage_error
-from ..files import make_state_dir, state_dir
 from .records import now
 
 
 class Lease:
-    def __init__(self, run_id: str) -> None:
-        self.run_id = run_id
-        self.temp = _folder(run_id) / "tmp"
+    def __init__(self, runs: Path, session: str) -> None:
+        self._prefix = f"kiro_{hashlib.sha256(session.encode()).hexdigest()[:16]}_"
+        self._folder = runs / f"{self._prefix}{secrets.token_hex(4)}"
+        self.temp = self._folder / "tmp"
+        # It gets its name only once it is locked, or another server could take it for a dead one.
+        unnamed = runs / f".{self._folder.name}"
         try:
-            make_state_dir()
-            self.temp.mkdir(mode=0o700, parents=True)
-            self.descriptor = os.open(_folder(run_id), os.O_RDONLY)
-            fcntl.flock(self.descriptor, fcntl.LOCK_EX)
+            runs.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            (unnamed / "tmp").mkdir(mode=0o700, parents=True)
+            self.descriptor = os.open(unnamed, os.O_RDONLY)
+            lock_descriptor(self.descriptor)
+            unnamed.rename(self._folder)
         except OSError as error:
-            raise storage_error("make the run's folder", error) from None
+            raise storage_error(f"make a folder in {runs}", error) from None
+
+    def cover(self, run_id: str) -> None:
+        try:
+            self._folder.with_name(run_id).symlink_to(self._folder.name)
+        except OSError as error:
+            raise storage_error(f"write to {self._folder.parent}", error) from None
 
     def renew(self) -> None:
-        """Only dates the run's end, should nobody be left to record it. A lease never expires."""
+        """Only dates a run's end, should nobody be left to record it. A lease never expires."""
         os.utime(self.descriptor)
+
+    def has_rival(self) -> bool:
+        """Whether another Kiro may still have this session open."""
+        return any(
+            folder != self._folder and not abandoned_at(folder)
+            for folder in self._folder.parent.glob(f"{self._prefix}*")
+        )
 
     def release(self) -> None:
         os.close(self.descriptor)
+        remove(self._folder)
 
 
-def abandoned_at(run_id: str) -> datetime | None:
-    """When the run was last known to be alive, or None if it still is."""
+def abandoned_at(lease: Path) -> datetime | None:
+    """When its holder was last known to be alive, or None if it still is."""
     try:
-        descriptor = os.open(_folder(run_id), os.O_RDONLY)
+        descriptor = os.open(lease, os.O_RDONLY)
     except FileNotFoundError:
         return now()
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        return datetime.fromtimestamp(os.fstat(descriptor).st_mtime, UTC)
-    except BlockingIOError:
-        return None
+        is_free = lock_descriptor(descriptor, blocking=False)
+        return datetime.fromtimestamp(os.fstat(descriptor).st_mtime, UTC) if is_free else None
     finally:
         os.close(descriptor)
 
 
-def remove_folder(run_id: str) -> None:
-    shutil.rmtree(_folder(run_id), ignore_errors=True)
+def remove(lease: Path) -> None:
+    """Takes a run's link, or a folder."""
+    with suppress(OSError):
+        lease.unlink()
+    shutil.rmtree(lease, ignore_errors=True)
 
 
-def _folder(run_id: str) -> Path:
-    return state_dir() / "runs" / run_id
+def remove_abandoned(runs: Path) -> None:
+    """What dead servers' Kiros had in their temp folders."""
+    for folder in runs.glob("kiro_*"):
+        if abandoned_at(folder):
+            remove(folder)

@@ -1,8 +1,10 @@
 """How a server was started."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from ..contract.loose import Json
+from ..files import state_dir
 from .records import Settings
 
 
@@ -12,6 +14,9 @@ class Options:
     wait_ms: int
     max_reply_bytes: int
     store_replies: bool
+    keep_alive_sec: float = 600
+    folder: Path = field(default_factory=state_dir)
+    """For the conversations. The ledger stays in the state folder, where limits and `usage` look for it."""
 
     @property
     def base_config(self) -> Json:

@@ -1,6 +1,7 @@
 """What a caller is told when a call is refused or a run fails.
 
-The core's messages can quote paths, session ids and Kiro's output. So only its codes come through, with our words.
+The core's messages about a run can quote paths, session ids and Kiro's output. So a problem has only its code, with
+our words, and the run's result gives the cause apart, as `detail`.
 """
 
 import logging
@@ -8,6 +9,7 @@ import secrets
 import traceback
 from enum import StrEnum, auto
 
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode
 from ..contract.model import Model
 
@@ -51,40 +53,65 @@ class RefusedError(Exception):
         self.remediation = remediation
 
 
-DOCTOR = "Run `paperclip-kiro doctor` with the server's --config to see why."
 _SEND_AGAIN = "Check what was done, then send a message again."
-_FRESH_START = "The next message starts a new Kiro session, so give it the context that it needs."
+_DETAIL = "The run's result has the cause in `detail`."
+_AFRESH = "To go on without them, send a message that gives the context it needs, with allowFresh: true."
+
+
+def _change(key: str, how: str) -> str:
+    return f"{how} {named(key)} in the server's --config, and restart the server."
+
+
 _REMEDIATIONS: dict[Code | ErrorCode, str] = {
     Code.RUN_INTERRUPTED: f"The server stopped during the run, and the message is not resent. {_SEND_AGAIN}",
-    ErrorCode.KIRO_MISSING: "Install Kiro CLI, or set command in the server's --config.",
+    Code.SESSION_BUSY: "Another server's Kiro still has the session. End that server, and send the message again.",
+    ErrorCode.CONFIG_INVALID: f"A setting is wrong. {_DETAIL} Correct the server's --config, and restart the server.",
+    ErrorCode.PROFILE_INVALID: f"The Kiro profile is wrong. {_DETAIL} Correct it, and send the message again.",
+    ErrorCode.PROFILE_NOT_LOADED: f"Kiro did not load its profile. {_DETAIL} Check it with `kiro-cli agent validate`.",
+    ErrorCode.KIRO_MISSING: f"Kiro was not found. Install it, or {_change('command', 'set')}",
+    ErrorCode.INSTALLATION_BROKEN: f"Kiro's installation is broken. {_DETAIL} Install Kiro CLI again.",
+    ErrorCode.PROBE_FAILED: f"Kiro did not answer a question about itself. {_DETAIL} Run that command to see why.",
     ErrorCode.ACP_MISSING: "This Kiro has no ACP. Update it.",
-    ErrorCode.NOT_LOGGED_IN: "Sign in with `kiro-cli login --use-device-flow`.",
+    ErrorCode.ENGINE_MISSING: f"This Kiro lacks the engine. Update it, or {_change('agentEngine', 'clear')}",
+    ErrorCode.NOT_LOGGED_IN: "Kiro is signed out. Run `kiro-cli login --use-device-flow`, and send the message again.",
+    ErrorCode.ACCOUNT_BLOCKED: f"Kiro's service refuses this account. {_DETAIL} Ask its administrator, or use another.",
     ErrorCode.QUOTA_EXHAUSTED: "The plan's credits are spent. Wait for the reset, or add credits.",
-    ErrorCode.CREDIT_LIMIT: "A credit limit in the server's --config is reached. Raise it, or wait for the reset.",
+    ErrorCode.CREDIT_LIMIT: f"A credit limit in the server's --config is reached. {_DETAIL} "
+    "Raise it and restart the server, or wait for the reset.",
     ErrorCode.THROTTLED: f"Kiro's service is busy, so wait a little. {_SEND_AGAIN}",
     ErrorCode.SERVICE_FAULT: f"Kiro's service failed. {_SEND_AGAIN}",
     ErrorCode.BAD_MODEL: "Kiro does not offer this session's model. Start a session with one from kiro_models.",
-    ErrorCode.CONTEXT_OVERFLOW: f"The conversation outgrew the model's context. {_FRESH_START}",
-    ErrorCode.BAD_HISTORY: f"Kiro rejected the conversation's history. {_FRESH_START}",
+    ErrorCode.CONTEXT_OVERFLOW: f"The earlier messages no longer fit the model's context. {_AFRESH}",
+    ErrorCode.BAD_HISTORY: f"Kiro's service rejects the earlier messages. {_AFRESH}",
+    ErrorCode.SESSION_LOST: f"Kiro no longer has the earlier messages, so this one was not sent. {_AFRESH}",
     ErrorCode.REFUSAL: "The model refused. Reword the message.",
-    ErrorCode.PERMISSION_DENIED: "Kiro asked for a tool that permissionMode in the server's --config denies.",
-    ErrorCode.RUN_TIMEOUT: "The run passed timeoutSec. Ask for less, or raise it in the server's --config.",
-    ErrorCode.IDLE_TIMEOUT: f"Kiro was silent for idleTimeoutSec. {_SEND_AGAIN}",
+    ErrorCode.MCP_STARTUP: f"A required MCP server did not start. {_DETAIL} Repair it, and send the message again.",
+    ErrorCode.PERMISSION_DENIED: f"Kiro asked for a tool that is not allowed. {_change('permissionMode', 'Loosen')}",
+    ErrorCode.RUN_TIMEOUT: f"The run took too long. Ask for less, or {_change('timeoutSec', 'raise')}",
+    ErrorCode.STARTUP_TIMEOUT: f"Kiro was slow to start. Try again, or {_change('startupTimeoutSec', 'raise')}",
+    ErrorCode.IDLE_TIMEOUT: f"Kiro was silent for {named('idleTimeoutSec')}. {_SEND_AGAIN}",
+    ErrorCode.TOOL_TIMEOUT: f"One of Kiro's tools was silent for {named('toolTimeoutSec')}. {_SEND_AGAIN}",
+    ErrorCode.TOOL_LIMIT: f"The run passed {named('maxToolCalls')}. Unless Kiro is looping, ask it to continue.",
     ErrorCode.CANCELLED: "The run was cancelled. The session takes a new message unless it was closed.",
     ErrorCode.CRASHED: f"Kiro ended before it had answered. {_SEND_AGAIN}",
+    ErrorCode.PROTOCOL: f"Kiro sent something that cannot be read. {_DETAIL} Update Kiro and paperclip-kiro.",
     ErrorCode.EMPTY_TURN: f"Kiro ended its turn with no reply. {_SEND_AGAIN}",
     ErrorCode.TURN_LIMIT: "Kiro reached its limit for one turn. Ask it to continue.",
     ErrorCode.STORAGE: "Check that the state folder and the Kiro home are writable and have space.",
     ErrorCode.INTERNAL: "Please report this as a bug, with the server's stderr.",
 }
+_OTHERWISE = (
+    f"Kiro reported an error. {_DETAIL} Mend that and send a message again; if it comes back, start a new session."
+)
 
 
 def report(code: Code | ErrorCode, where: str, remediation: str | None = None) -> Problem:
     """Writes the one line on stderr that the problem's `diagnosticId` leads to."""
     problem = Problem(
         code=code.upper(),
-        retryable=code.retryable,
-        remediation=remediation or _REMEDIATIONS.get(code, DOCTOR),
+        # A heartbeat may be retried in a fresh session. Here that is the caller's choice.
+        retryable=code.retryable and not (isinstance(code, ErrorCode) and code.spoils_session),
+        remediation=remediation or _REMEDIATIONS.get(code, _OTHERWISE),
         diagnostic_id=secrets.token_hex(6),
     )
     logger.warning("diagnostic %s: %s in %s", problem.diagnostic_id, problem.code, where)

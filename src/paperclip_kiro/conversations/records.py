@@ -60,6 +60,8 @@ class Run(Model):
     credits: float | None = None
     reply: Reply | None = None
     error: Problem | None = None
+    detail: str | None = None
+    tool_kind: str | None = None
     returned: bool = False
 
     @property

@@ -1,172 +1,155 @@
-"""The runs that this server owns: each is one heartbeat in a sandbox, and its ending in the store."""
+"""The runs that this server owns: each is one turn of a sandboxed Kiro, and its ending in the store."""
 
 import asyncio
 import secrets
-from collections.abc import Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import dataclass
-from datetime import datetime
-from pathlib import Path
 
 from cachetools import LRUCache
 
-from ..contract.errors import ErrorCode, KiroError
-from ..contract.loose import Json, dig
-from ..contract.request import Agent, AgentContext, Controls, ExecutionContext, Runtime
-from ..contract.result import ExecutionResult
-from ..contract.session import SessionCodec
-from ..host import Adapter
+from ..contract.config_reader import read_config
+from ..contract.errors import KiroError
+from ..contract.loose import Json
+from ..contract.request import AgentContext, Prompt
+from ..host import Host
 from ..launch.site import site_of
-from .lease import Lease, abandoned_at, remove_folder
+from ..session.report import TurnReport
+from . import lease
+from .idle import IdleResidents
+from .job import Job
 from .options import Options
 from .problems import Code, RefusedError, report, report_fault
-from .records import Reply, Run, Session, Status, now
+from .records import Reply, Run, Session, now
+from .resident import Resident
 from .sandbox import refuse_overlap, sandbox_for
 from .store import Store
 
 MOST_RUNS = 16
-POLL_SECONDS = 0.1
-_UNSTORED_REPLIES = 64
-# A dead server's run is dated by its last renewal, which Kiro may have outlived by a moment.
-_LOCK_SLACK_SECONDS = 5
-_TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR")
-
-
-@dataclass(frozen=True)
-class _Job:
-    session: Session
-    message: str
-    lease: Lease
-    sandbox: Sequence[str]
+_UNSTORED_RUNS = 64
+# On top of the grace period, in which the other server stops its Kiro.
+_HANDOVER_SECONDS = 10
 
 
 class Runner:
-    def __init__(self, adapter: Adapter, store: Store, options: Options) -> None:
-        self._adapter = adapter
+    def __init__(self, store: Store, options: Options) -> None:
+        self.site = site_of(AgentContext(config=options.base_config))
+        self._config = read_config(options.base_config, lambda _: None)
+        self._host = Host()
         self._store = store
         self._options = options
-        self._site = site_of(AgentContext(config=options.base_config))
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._leases = options.folder / "runs"
+        self._idle = IdleResidents(store, options.keep_alive_sec)
+        self._jobs: dict[str, tuple[Job, asyncio.Task[None]]] = {}
+        self._unstored: LRUCache[str, Json] = LRUCache(_UNSTORED_RUNS)
         self._is_stopping = False
-        self.unstored_replies: LRUCache[str, Reply] = LRUCache(_UNSTORED_REPLIES)
 
-    async def start(self, wanted: Session, message: str) -> Run:
+    async def start(self, wanted: Session, message: str, *, allow_fresh: bool) -> Run:
         """The run goes on by itself, whatever becomes of the call that started it."""
         run = Run(id=f"run_{secrets.token_hex(8)}", session=wanted.name)
-        with ExitStack() as undo:
-            undo.callback(remove_folder, run.id)
-            lease = Lease(run.id)
-            undo.callback(lease.release)
-            refuse_overlap(self._site, wanted.settings)
-            sandbox = await sandbox_for(self._site, wanted.settings, lease.temp, "bwrap")
-            # Nothing is awaited from here on, so a run that is admitted is also started.
-            if len(self._tasks) >= MOST_RUNS or self._is_stopping:
+        refuse_overlap(self.site, wanted.settings, self._options.folder)
+        resident = self._idle.claim(wanted.name) or await self._new_resident(wanted)
+        # Nothing is awaited from here on, so a run that is admitted is also started.
+        try:
+            if len(self._jobs) >= MOST_RUNS or self._is_stopping:
                 raise RefusedError(Code.TOO_MANY_RUNS, f"A server has {MOST_RUNS} runs at most. Wait for one to end.")
-            session, previous = self._store.admit(wanted, run)
-            undo.pop_all()
-        if previous and previous.finished_at:
-            _remove_stale_lock(self._site.kiro_home, session, previous.finished_at)
-        task = asyncio.create_task(self._carry_out(_Job(session, message, lease, sandbox)))
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
+            resident.lease.cover(run.id)
+            session, has_history = self._store.admit(wanted, run)
+        except Exception:
+            lease.remove(self._leases / run.id)
+            self._idle.dismiss(resident)
+            raise
+        resident.last_run_id = run.id
+        prompt = Prompt(message, must_resume=has_history and not allow_fresh, run_id=run.id)
+        job = Job(self._store, resident, session, prompt)
+        self._jobs[run.id] = job, asyncio.create_task(self._carry_out(job))
         return run
+
+    async def pause(self, run_id: str, seconds: float) -> None:
+        """Shorter, if the run is this server's and ends."""
+        if run_id in self._jobs:
+            await asyncio.wait([self._jobs[run_id][1]], timeout=seconds)
+        else:
+            await asyncio.sleep(seconds)
+            self.mark_abandoned_runs()
+
+    def current_tool(self, run: Run) -> str | None:
+        """A title can hold a path or a command, so it is never stored. Other servers know only the tool's kind."""
+        if run.id not in self._jobs:
+            return run.tool_kind
+        tool = self._jobs[run.id][0].current_tool
+        return tool.title if tool else None
+
+    def with_unstored_texts(self, run: Run) -> Run:
+        return run.model_copy(update=self._unstored.get(run.id))
 
     def mark_abandoned_runs(self) -> None:
         for run in self._store.active_runs():
+            link = self._leases / run.id
             # An owner records the ending before it lets go, so look again once the lease is free.
-            if (last_alive := abandoned_at(run.id)) and (current := self._store.run(run.id)) and current.is_active:
+            if (last_alive := lease.abandoned_at(link)) and (current := self._store.run(run.id)) and current.is_active:
                 error = report(Code.RUN_INTERRUPTED, run.id)
                 ending = {"status": "interrupted", "finished_at": max(last_alive, run.created_at), "error": error}
                 self._store.update_active(run.id, ending)
-                remove_folder(run.id)
+                lease.remove(link)
 
     async def stop(self) -> None:
         """End every run in order, so that its credits and its session are kept."""
         self._is_stopping = True
-        await asyncio.gather(*self._tasks)
+        for job, _ in self._jobs.values():
+            job.interrupt()
+        await asyncio.gather(self._idle.dismiss_all(), *(task for _, task in self._jobs.values()))
+        await self._idle.dismiss_all()
 
-    async def _carry_out(self, job: _Job) -> None:
-        run_id = job.lease.run_id
+    async def _new_resident(self, session: Session) -> Resident:
+        await asyncio.to_thread(lease.remove_abandoned, self._leases)
+        taken = lease.Lease(self._leases, session.name)
         try:
-            result = await self._execute(job)
-            self._store.update_active(run_id, self._ending(run_id, result), _session_changes(result))
+            command = self._config.filesystem_sandbox_command
+            sandbox = await sandbox_for(self.site, session.settings, self._options.folder, taken.temp, command)
+            return Resident(self._host, session, taken, sandbox)
+        except BaseException:
+            taken.release()
+            raise
+
+    async def _carry_out(self, job: Job) -> None:
+        resident, stays = job.resident, False
+        try:
+            stays = await self._run_to_its_end(job)
         except KiroError as error:  # The ending is lost, so the run will be found abandoned.
-            report(error.code, run_id)
+            report(error.code, job.run_id)
         except Exception as fault:
-            report_fault(fault, run_id)
+            report_fault(fault, job.run_id)
         finally:
-            job.lease.release()
-            await asyncio.to_thread(remove_folder, run_id)
+            del self._jobs[job.run_id]
+            lease.remove(self._leases / job.run_id)
+            if stays:
+                self._idle.keep(job.session.name, resident)
+            else:
+                self._idle.dismiss(resident)
 
-    async def _execute(self, job: _Job) -> ExecutionResult:
-        session, lease = job.session, job.lease
+    async def _run_to_its_end(self, job: Job) -> bool:
+        """Returns whether Kiro stays. After a failure it does not, so that a remedy such as signing in takes hold."""
+        try:
+            config = self._options.config_for(job.session.settings)
+            turn = await job.carry_out(config, self._config.grace_sec + _HANDOVER_SECONDS)
+        except BaseException:
+            await job.resident.stop_kiro()
+            raise
+        status, code = job.verdict(turn)
+        if status in ("failed", "interrupted") or not self._options.keep_alive_sec:
+            await job.resident.stop_kiro()
+        ending = {"status": status, "finished_at": now(), "error": report(code, job.run_id) if code else None}
+        if turn is None:
+            self._store.update_active(job.run_id, ending)
+        else:
+            changes = {"kiro_params": turn.session_params} if turn.session_params or turn.session_cleared else {}
+            texts = self._texts_to_store(turn, has_failed=status == "failed")
+            self._store.update_active(job.run_id, ending | texts | {"credits": turn.credits}, changes)
+        return job.resident.is_running
 
-        async def on_session(params: Json) -> None:
-            resumed = _kiro_id(params) == _kiro_id(session.kiro_params)
-            self._store.update_active(lease.run_id, {"prompted_at": now(), "resumed": resumed}, {"kiro_params": params})
-
-        context = ExecutionContext(
-            run_id=lease.run_id,
-            agent=Agent(id=f"mcp:{session.name}", name=session.name),
-            config=self._options.config_for(session.settings),
-            runtime=Runtime(session_params=session.kiro_params),
-            prompt=job.message,
-            run_env=dict.fromkeys(_TEMP_VARIABLES, str(lease.temp.resolve())),
-        )
-        controls = Controls(on_session=on_session, sandbox=job.sandbox, keep_open=[lease.descriptor])
-        heartbeat = asyncio.create_task(self._adapter.execute(context, controls))
-        while not heartbeat.done():
-            with suppress(KiroError, OSError):  # The next look may succeed, and Kiro must not be left unwatched.
-                if self._is_stopping or self._is_cancelled(lease.run_id):
-                    controls.cancel.set()
-                lease.renew()
-            await asyncio.wait([heartbeat], timeout=POLL_SECONDS)
-        return heartbeat.result()
-
-    def _is_cancelled(self, run_id: str) -> bool:
-        run = self._store.run(run_id)
-        return run is None or run.cancel_requested or not run.is_active
-
-    def _ending(self, run_id: str, result: ExecutionResult) -> dict[str, object]:
-        status, code = self._verdict(run_id, result)
-        return {
-            "status": status,
-            "finished_at": now(),
-            "credits": dig(result.result_json, "kiroUsage", "credits"),
-            "reply": self._reply_to_store(run_id, result.summary) if result.summary else None,
-            "error": report(code, run_id) if code else None,
-        }
-
-    def _verdict(self, run_id: str, result: ExecutionResult) -> tuple[Status, Code | ErrorCode | None]:
-        if result.succeeded:
-            return "completed", None
-        code = ErrorCode(result.error_code or ErrorCode.UNCLASSIFIED)
-        if code is not ErrorCode.CANCELLED:
-            return "failed", code
-        if self._is_stopping and not self._is_cancelled(run_id):
-            return "interrupted", Code.RUN_INTERRUPTED
-        return "cancelled", code
-
-    def _reply_to_store(self, run_id: str, text: str) -> Reply:
-        reply = Reply.of(text, self._options.max_reply_bytes)
+    def _texts_to_store(self, turn: TurnReport, *, has_failed: bool) -> Json:
+        """The cause of a failure can quote the conversation, so it is kept only where a reply is."""
+        reply = Reply.of(turn.text, self._options.max_reply_bytes) if turn.text else None
+        texts = {"reply": reply, "detail": turn.failure.cause if turn.failure and has_failed else None}
         if self._options.store_replies:
-            return reply
-        self.unstored_replies[run_id] = reply
-        return Reply.of(text, 0)
-
-
-def _kiro_id(params: Json | None) -> str | None:
-    return SessionCodec().display_id(params)
-
-
-def _session_changes(result: ExecutionResult) -> Json:
-    return {"kiro_params": result.session_params} if result.session_params or result.clear_session else {}
-
-
-def _remove_stale_lock(kiro_home: Path, session: Session, last_run_ended: datetime) -> None:
-    """A killed v2 leaves its lock, and never loads that session again. A newer lock is somebody else's."""
-    if (kiro_id := _kiro_id(session.kiro_params)) and "/" not in kiro_id:
-        lock = kiro_home / "sessions" / "cli" / f"{kiro_id}.lock"
-        with suppress(OSError, ValueError):
-            if lock.lstat().st_mtime <= last_run_ended.timestamp() + _LOCK_SLACK_SECONDS:
-                lock.unlink()
+            return texts
+        self._unstored[turn.run_id] = texts
+        return {"reply": reply and Reply.of(turn.text, 0)}

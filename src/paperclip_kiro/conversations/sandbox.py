@@ -16,26 +16,29 @@ from .records import Settings
 _KERNEL_FOLDERS = (Path("/dev"), Path("/proc"), Path("/sys"))
 
 
-async def sandbox_for(site: Site, settings: Settings, temp: Path, bubblewrap_command: str) -> list[str]:
+async def sandbox_for(site: Site, settings: Settings, store: Path, temp: Path, command: str) -> list[str]:
     writable = [*_kiros_own(site), *([settings.workspace] if settings.authority == "workspace_write" else []), temp]
     try:
-        for folder in _kiros_own(site):
+        for folder in (*_kiros_own(site), state_dir()):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
-        raise storage_error("make Kiro's folders", error) from None
-    mounts = [Mount(Path("/"), "read"), Mount(real(state_dir()), "hidden")]
+        raise storage_error(f"make {error.filename}", error) from None
+    mounts = [Mount(Path("/"), "read"), *(Mount(real(folder), "hidden") for folder in (state_dir(), store))]
     mounts += [Mount(real(folder), "write") for folder in writable]
     try:
-        return await working_sandbox(Layout(mounts, settings.workspace), bubblewrap_command)
+        return await working_sandbox(Layout(mounts, settings.workspace), command)
     except KiroError as error:
         raise RefusedError(Code.SANDBOX_UNAVAILABLE, str(error)) from None
 
 
-def refuse_overlap(site: Site, settings: Settings) -> None:
-    state = state_dir()
-    if any(lies_in(state, folder) or lies_in(folder, state) for folder in _kiros_own(site)):
-        raise RefusedError(Code.SANDBOX_UNAVAILABLE, "Keep the state folder apart from Kiro's home and login store.")
-    _check_workspace(settings, [*_kiros_own(site), state])
+def refuse_overlap(site: Site, settings: Settings, store: Path) -> None:
+    ours, kiros = {state_dir(), store}, _kiros_own(site)
+    if any(lies_in(our, folder) or lies_in(folder, our) for our in ours for folder in kiros):
+        raise RefusedError(
+            Code.SANDBOX_UNAVAILABLE,
+            "The state folder overlaps Kiro's home or login store. Move it, and restart the server.",
+        )
+    _check_workspace(settings, [*kiros, *ours])
 
 
 def _check_workspace(settings: Settings, reserved: Sequence[Path]) -> None:

@@ -8,17 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcp import types
+from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel.server import Server
 from mcp.server.stdio import stdio_server
 
 from ..contract.errors import KiroError
 from ..contract.loose import Json
+from ..contract.model import Model
 from ..process.tree import first_of
 from ..version import __version__
 from .arguments import Arguments, Close, Delegate, Overview, Page, Start, Wait, WhichRun, parse
 from .options import Options
 from .problems import Code, RefusedError, report, report_fault
 from .service import Conversations
+from .views import ModelList, Refusal, RunResult, SessionPage, Started, StatusReport, Summary, output_schema
+from .waiting import Waiting
 
 _INSTRUCTIONS = (
     "Delegate work to Kiro in named sessions. Call kiro_delegate; while the status is running, call kiro_wait. "
@@ -30,22 +34,38 @@ _WHICH_RUN = "Without runId: the session's active run, or its latest result if t
 
 @dataclass(frozen=True)
 class _Tool:
-    action: Callable[[Conversations, Any], Awaitable[Json]]
-    shape: type[Arguments]
+    action: Callable[..., Awaitable[Model]]
+    takes: type[Arguments]
+    gives: type[Model]
     description: str
     only_reads: bool = False
+    """Any other may destroy something: a run changes the workspace, and a cancel or a close cannot be undone."""
 
 
 _TOOLS = {
-    "kiro_delegate": _Tool(Conversations.delegate, Delegate, f"Send Kiro a message and wait a while. {_NEW_SESSION}"),
-    "kiro_start": _Tool(Conversations.start, Start, f"Send Kiro a message and get a runId at once. {_NEW_SESSION}"),
-    "kiro_wait": _Tool(Conversations.wait, Wait, f"Wait a while for a run's result. {_WHICH_RUN}", True),
-    "kiro_result": _Tool(Conversations.result, WhichRun, f"Get a run as it stands now. {_WHICH_RUN}", True),
-    "kiro_status": _Tool(Conversations.status, Overview, "An overview of one session or all, without replies.", True),
-    "kiro_cancel": _Tool(Conversations.cancel, WhichRun, "Ask a run to stop. kiro_wait tells when it has."),
-    "kiro_close": _Tool(Conversations.close, Close, "Cancel a session's run, and close its name for good."),
-    "kiro_sessions": _Tool(Conversations.sessions, Page, "List the sessions, oldest first, a page at a time.", True),
-    "kiro_models": _Tool(Conversations.models, Arguments, "List Kiro's model ids and credit multipliers.", True),
+    "kiro_delegate": _Tool(
+        Conversations.delegate, Delegate, RunResult, f"Send Kiro a message and wait a while. {_NEW_SESSION}"
+    ),
+    "kiro_start": _Tool(
+        Conversations.start, Start, Started, f"Send Kiro a message and get a runId at once. {_NEW_SESSION}"
+    ),
+    "kiro_wait": _Tool(Conversations.wait, Wait, RunResult, f"Wait a while for a run's result. {_WHICH_RUN}", True),
+    "kiro_result": _Tool(Conversations.result, WhichRun, RunResult, f"Get a run as it stands now. {_WHICH_RUN}", True),
+    "kiro_status": _Tool(
+        Conversations.status,
+        Overview,
+        StatusReport,
+        "The stored state of one session or all, and unread results.",
+        True,
+    ),
+    "kiro_cancel": _Tool(Conversations.cancel, WhichRun, RunResult, "Ask a run to stop. kiro_wait tells when it has."),
+    "kiro_close": _Tool(Conversations.close, Close, Summary, "Cancel a session's run, and close its name for good."),
+    "kiro_sessions": _Tool(
+        Conversations.sessions, Page, SessionPage, "List the sessions, oldest first, a page at a time.", True
+    ),
+    "kiro_models": _Tool(
+        Conversations.models, Arguments, ModelList, "List Kiro's model ids and credit multipliers.", True
+    ),
 }
 
 
@@ -69,8 +89,8 @@ async def _serve_stdio(conversations: Conversations) -> None:
     async def list_tools(_context: object, _page: object) -> types.ListToolsResult:
         return types.ListToolsResult(tools=[_describe(name, tool) for name, tool in _TOOLS.items()])
 
-    async def call_tool(_context: object, call: types.CallToolRequestParams) -> types.CallToolResult:
-        return await _call(conversations, call.name, call.arguments or {})
+    async def call_tool(context: ServerRequestContext[Any], call: types.CallToolRequestParams) -> types.CallToolResult:
+        return await _call(conversations, call.name, call.arguments or {}, Waiting(context.session.report_progress))
 
     server: Server[Any] = Server(
         "paperclip-kiro",
@@ -87,29 +107,32 @@ def _describe(name: str, tool: _Tool) -> types.Tool:
     return types.Tool(
         name=name,
         description=tool.description,
-        input_schema=tool.shape.model_json_schema(),
-        annotations=types.ToolAnnotations(read_only_hint=tool.only_reads),
+        input_schema=tool.takes.model_json_schema(),
+        output_schema=output_schema(tool.gives),
+        annotations=types.ToolAnnotations(read_only_hint=tool.only_reads, destructive_hint=not tool.only_reads),
     )
 
 
-async def _call(conversations: Conversations, name: str, given: Json) -> types.CallToolResult:
-    if name not in _TOOLS:
-        problem = report(Code.INVALID_ARGUMENT, "a call", f"The tools are {', '.join(_TOOLS)}.")
-        return _answer({"error": problem.to_json()}, is_error=True)
-    tool = _TOOLS[name]
+async def _call(conversations: Conversations, name: str, given: Json, waiting: Waiting) -> types.CallToolResult:
     try:
-        arguments = parse(tool.shape, given)
+        if name not in _TOOLS:
+            name = "a call"
+            raise RefusedError(Code.INVALID_ARGUMENT, f"The tools are {', '.join(_TOOLS)}.")
+        tool = _TOOLS[name]
+        arguments = parse(tool.takes, given)
         conversations.runner.mark_abandoned_runs()
-        return _answer(await tool.action(conversations, arguments))
+        more = [waiting] if isinstance(arguments, Delegate | Wait) else []
+        return _answer(await tool.action(conversations, arguments, *more))
     except RefusedError as refusal:
         problem = report(refusal.code, name, refusal.remediation)
     except KiroError as error:
-        problem = report(error.code, name)
+        problem = report(error.code, name, conversations.explain(error))
     except Exception as fault:
         problem = report_fault(fault, name)
-    return _answer({"error": problem.to_json()}, is_error=True)
+    return _answer(Refusal(error=problem))
 
 
-def _answer(content: Json, *, is_error: bool = False) -> types.CallToolResult:
+def _answer(view: Model) -> types.CallToolResult:
+    content = view.model_dump(mode="json")
     text = types.TextContent(type="text", text=json.dumps(content, ensure_ascii=False))
-    return types.CallToolResult(content=[text], structured_content=content, is_error=is_error)
+    return types.CallToolResult(content=[text], structured_content=content, is_error=isinstance(view, Refusal))

@@ -1,108 +1,128 @@
 """What the nine tools do. Whatever they know comes from the store, so it does not matter which server is asked."""
 
-import asyncio
-import time
-
-from ..contract.loose import Json
-from ..contract.model import ADAPTER_TYPE
-from ..contract.reports import ModelInfo, timestamp
+from ..contract.errors import ErrorCode, KiroError
+from ..contract.reports import timestamp
 from ..contract.request import AgentContext
-from ..files import state_dir
-from ..host import Host
+from ..kiro.models import STATIC_MODELS, live_models
+from ..launch.secrets import redactor_for
 from . import views
 from .arguments import Arguments, Close, Delegate, Overview, Page, Start, Wait, WhichRun
+from .job import POLL_SECONDS
 from .options import Options
-from .problems import Code, RefusedError
+from .problems import Code, RefusedError, report
 from .records import Run, Session, Settings
-from .runner import POLL_SECONDS, Runner
-from .settings import refuse_changes, refuse_missing, resolve_model, resolve_workspace
+from .runner import Runner
+from .settings import refuse_changes, refuse_closed, refuse_missing, resolve_model, resolve_workspace
 from .store import Store
+from .waiting import Waiting
 
 SESSIONS_IN_OVERVIEW = 50
+_LONGEST_CAUSE_CHARS = 1000
 
 
 class Conversations:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._adapter = Host().adapter(ADAPTER_TYPE)
-        self._store = Store(state_dir())
+        self._store = Store(options.folder)
         self._used_here: set[str] = set()
-        self.runner = Runner(self._adapter, self._store, options)
+        self.runner = Runner(self._store, options)
 
-    async def delegate(self, call: Delegate) -> Json:
-        return await self._wait_for(await self._start(call), call.wait_ms)
+    async def delegate(self, call: Delegate, waiting: Waiting) -> views.RunResult:
+        return await self._wait_for(await self._start(call), call.wait_ms, waiting)
 
-    async def start(self, call: Start) -> Json:
+    async def start(self, call: Start) -> views.Started:
         run = await self._start(call)
-        return {"runId": run.id, "summary": self._summary(self._session(run.session)), "nextAction": "wait"}
+        return views.Started(run_id=run.id, summary=self._summary(self._session(run.session)), next_action="wait")
 
-    async def wait(self, call: Wait) -> Json:
-        return await self._wait_for(self._find_run(call), call.wait_ms)
+    async def wait(self, call: Wait, waiting: Waiting) -> views.RunResult:
+        return await self._wait_for(self._find_run(call), call.wait_ms, waiting)
 
-    async def result(self, call: WhichRun) -> Json:
+    async def result(self, call: WhichRun) -> views.RunResult:
         return self._hand_over(self._find_run(call))
 
-    async def cancel(self, call: WhichRun) -> Json:
+    async def cancel(self, call: WhichRun) -> views.RunResult:
         run = self._find_run(call)
         self._store.update_active(run.id, {"cancel_requested": True})
         return self._hand_over(self._run(run.id))
 
-    async def close(self, call: Close) -> Json:
+    async def close(self, call: Close) -> views.Summary:
         self._store.close_session(self._session(call.session).name)
         return self._summary(self._session(call.session))
 
-    async def status(self, call: Overview) -> Json:
+    async def status(self, call: Overview) -> views.StatusReport:
         shown = [self._session(call.session)] if call.session else self._store.recent_sessions(SESSIONS_IN_OVERVIEW)
-        return {
-            "generatedAt": timestamp(),
-            "sessionCount": self._store.session_count(),
-            "activeRunCount": len(self._store.active_runs()),
-            "sessions": [self._summary(session) for session in shown],
-        }
+        return views.StatusReport(
+            generated_at=timestamp(),
+            source="persisted",
+            session_count=self._store.session_count(),
+            active_run_count=len(self._store.active_runs()),
+            unread_result_count=self._store.unread_count(),
+            sessions=[self._summary(session) for session in shown],
+        )
 
-    async def sessions(self, call: Page) -> Json:
+    async def sessions(self, call: Page) -> views.SessionPage:
         found = list(self._store.sessions_after(int(call.cursor or 0), call.limit + 1).items())
         page = found[: call.limit]
-        return {
-            "sessions": [self._summary(session) for _, session in page],
-            "nextCursor": str(page[-1][0]) if len(found) > call.limit else None,
-        }
+        return views.SessionPage(
+            sessions=[self._summary(session) for _, session in page],
+            next_cursor=str(page[-1][0]) if len(found) > call.limit else None,
+        )
 
-    async def models(self, _call: Arguments) -> Json:
-        catalogue = await self._catalogue()
-        return {
-            "models": [{"id": model.id, "creditMultiplier": model.credit_multiplier} for model in catalogue],
-            "live": all(model.live for model in catalogue),
-        }
+    async def models(self, _call: Arguments) -> views.ModelList:
+        try:
+            catalogue, problem = await live_models(self.runner.site), None
+        except KiroError as error:
+            catalogue, problem = STATIC_MODELS, report(error.code, "kiro_models", self.explain(error))
+        models = [views.ListedModel(id=model.id, credit_multiplier=model.credit_multiplier) for model in catalogue]
+        return views.ModelList(models=models, live=problem is None, error=problem)
+
+    def explain(self, error: KiroError) -> str:
+        """For a failure outside a run, whose words cannot come from a conversation."""
+        return redactor_for(AgentContext(config=self._options.config)).excerpt(str(error), _LONGEST_CAUSE_CHARS)
 
     async def _start(self, call: Start) -> Run:
         session = self._store.session(call.session)
         given = call.model_dump(include=set(Settings.model_fields), exclude_none=True)
         if session is None:
             refuse_missing(given)
+        else:
+            refuse_closed(session)
         if call.workspace is not None:
             given["workspace"] = resolve_workspace(call.workspace)
-        if call.model and not (session and session.settings.model == call.model):
-            given["model"] = resolve_model(call.model, await self._catalogue())
+        if call.model:
+            given["model"] = await self._model_meant(call.model, session.settings.model if session else None)
         session = session or Session(name=call.session, settings=Settings(**given))
         refuse_changes(session.settings, given)
-        run = await self.runner.start(session, call.message)
+        run = await self.runner.start(session, call.message, allow_fresh=call.allow_fresh)
         self._used_here.add(session.name)
         return run
 
-    async def _wait_for(self, run: Run, wait_ms: int | None) -> Json:
-        deadline = time.monotonic() + (self._options.wait_ms if wait_ms is None else wait_ms) / 1000
-        while run.is_active and (left := deadline - time.monotonic()) > 0:
-            await asyncio.sleep(min(left, POLL_SECONDS))
-            self.runner.mark_abandoned_runs()
+    async def _model_meant(self, alias: str, current: str | None) -> str:
+        if alias == current:
+            return alias
+        try:
+            return resolve_model(alias, [model.id for model in await live_models(self.runner.site)], current)
+        except KiroError as error:
+            if error.code is not ErrorCode.PROBE_FAILED:
+                raise
+            # The stand-in list cannot show that an alias fits only one model, or that an id is unknown.
+            if alias in (model.id for model in STATIC_MODELS):
+                return alias
+            remedy = f"{self.explain(error)} Until then, only a whole id from kiro_models will do."
+            raise RefusedError(Code.MODELS_UNAVAILABLE, remedy) from None
+
+    async def _wait_for(self, run: Run, wait_ms: int | None, waiting: Waiting) -> views.RunResult:
+        wait_ms = self._options.wait_ms if wait_ms is None else wait_ms
+        while run.is_active and (left := waiting.seconds_left(wait_ms)) > 0:
+            await waiting.tell(run.phase, self.runner.current_tool(run))
+            await self.runner.pause(run.id, min(left, POLL_SECONDS))
             run = self._run(run.id)
         return self._hand_over(run)
 
-    def _hand_over(self, run: Run) -> Json:
+    def _hand_over(self, run: Run) -> views.RunResult:
         if not (run.is_active or run.returned):
             self._store.mark_returned(run.id)
-        reply = self.runner.unstored_replies.get(run.id, run.reply)
-        return views.run_result(run.model_copy(update={"reply": reply}), self._session(run.session))
+        return views.run_result(self.runner.with_unstored_texts(run), self._session(run.session))
 
     def _find_run(self, call: WhichRun) -> Run:
         names = [self._session(call.session).name] if call.session else sorted(self._used_here)
@@ -132,8 +152,6 @@ class Conversations:
             return session
         raise RefusedError(Code.UNKNOWN_SESSION, "No session has that name. kiro_sessions lists them.")
 
-    def _summary(self, session: Session) -> Json:
-        return views.session_summary(session, self._store.latest_run(session.name))
-
-    async def _catalogue(self) -> list[ModelInfo]:
-        return await self._adapter.list_models(AgentContext(config=self._options.base_config))
+    def _summary(self, session: Session) -> views.Summary:
+        name = session.name
+        return views.session_summary(session, self._store.latest_run(name), self._store.unread_run_ids(name))

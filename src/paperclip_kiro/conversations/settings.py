@@ -4,9 +4,13 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from ..contract.reports import ModelInfo
-from .problems import DOCTOR, Code, RefusedError
-from .records import Settings
+from .problems import Code, RefusedError
+from .records import Session, Settings
+
+
+def refuse_closed(session: Session) -> None:
+    if session.closed:
+        raise RefusedError(Code.SESSION_CLOSED, "This session is closed for good. Start one with another name.")
 
 
 def refuse_missing(given: Mapping[str, object]) -> None:
@@ -32,17 +36,17 @@ def resolve_workspace(given: str) -> Path:
     raise RefusedError(Code.INVALID_WORKSPACE, "workspace must be the absolute path of a folder that exists.")
 
 
-def resolve_model(wanted: str, catalogue: Sequence[ModelInfo]) -> str:
-    ids = [model.id for model in catalogue]
-    if wanted in ids:
-        return wanted
-    # The stand-in list cannot show that a suffix is unique, or that an id is unknown.
-    if not all(model.live for model in catalogue):
-        raise RefusedError(Code.MODELS_UNAVAILABLE, f"Kiro did not list its models. {DOCTOR}")
-    match [name for name in ids if name.endswith(wanted)]:
+def resolve_model(alias: str, ids: Sequence[str], current: str | None) -> str:
+    """An alias is whole parts of an id. One that ends an id wins, so `sonnet-4` is not lost to `sonnet-4-1m`."""
+    wanted = f"-{alias.strip().strip('-').lower()}-"
+    fitting = [name for name in ids if wanted in f"-{name.lower()}-"]
+    ending = [name for name in fitting if f"-{name.lower()}-".endswith(wanted)]
+    match [name for name in ids if name == alias] or (ending if len(ending) == 1 else fitting):
         case [only]:
             return only
         case []:
             raise RefusedError(Code.UNKNOWN_MODEL, f"Use one of: {', '.join(ids)}.")
+        case several if current in several:  # It fitted one model when the session began.
+            return current
         case several:
             raise RefusedError(Code.AMBIGUOUS_MODEL, f"Say which of these you mean: {', '.join(several)}.")

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 from ..database import Database
 from .problems import Code, RefusedError
 from .records import Run, Session
-from .settings import refuse_changes
+from .settings import refuse_changes, refuse_closed
 
 RUNS_KEPT = 100
 
@@ -24,10 +24,14 @@ _SESSION = "SELECT record FROM sessions WHERE name = ?"
 _RUN = "SELECT record FROM runs WHERE id = ?"
 _LATEST_RUN = "SELECT record FROM runs WHERE session = ? ORDER BY position DESC LIMIT 1"
 _ACTIVE_RUN = "SELECT id FROM runs WHERE active AND session = ?"
+_LATEST_RUN_ID = "SELECT id FROM runs WHERE session = ? ORDER BY position DESC LIMIT 1"
+_ANY_PROMPTED = "SELECT 1 FROM runs WHERE session = ? AND json_extract(record, '$.promptedAt') IS NOT NULL LIMIT 1"
+_UNREAD = "NOT active AND NOT json_extract(record, '$.returned')"
 _FORGET_OLD_RUNS = """DELETE FROM runs WHERE position IN
     (SELECT position FROM runs WHERE session = ? ORDER BY position DESC LIMIT -1 OFFSET ?)"""
-_RECENT_SESSIONS = """SELECT record FROM sessions
+_RECENT_SESSIONS = f"""SELECT record FROM sessions
     ORDER BY (SELECT max(active) FROM runs WHERE active AND session = name) DESC,
+    EXISTS (SELECT 1 FROM runs WHERE session = name AND {_UNREAD}) DESC,
     (SELECT max(position) FROM runs WHERE session = name) DESC LIMIT ?"""
 
 
@@ -44,7 +48,7 @@ class Store:
         return {at: Session.model_validate_json(record) for at, record in self._database.read(query, position, limit)}
 
     def recent_sessions(self, limit: int) -> list[Session]:
-        """The busy ones first."""
+        """The busy ones first, then those with an unread result."""
         return self._sessions(_RECENT_SESSIONS, limit)
 
     def session_count(self) -> int:
@@ -57,24 +61,33 @@ class Store:
         """A session is created with its first run, so there is one."""
         return self._runs(_LATEST_RUN, session)[0]
 
+    def latest_run_id(self, session: str) -> str | None:
+        return next((run_id for (run_id,) in self._database.read(_LATEST_RUN_ID, session)), None)
+
+    def unread_run_ids(self, session: str) -> list[str]:
+        query = f"SELECT id FROM runs WHERE session = ? AND {_UNREAD} ORDER BY position"
+        return [run_id for (run_id,) in self._database.read(query, session)]
+
+    def unread_count(self) -> int:
+        return sum(count for (count,) in self._database.read(f"SELECT count(*) FROM runs WHERE {_UNREAD}"))
+
     def active_runs(self) -> list[Run]:
         return self._runs("SELECT record FROM runs WHERE active")
 
-    def admit(self, wanted: Session, run: Run) -> tuple[Session, Run | None]:
-        """Give the session its next run, or refuse. Returns the session as stored, and the run before this one."""
+    def admit(self, wanted: Session, run: Run) -> tuple[Session, bool]:
+        """Give the session its next run, or refuse. Returns it as stored, and whether Kiro has had a message."""
         with self._database.writing() as connection:
             session = _read_session(connection, wanted.name) or wanted
-            if session.closed:
-                raise RefusedError(Code.SESSION_CLOSED, "This session is closed. Use another name.")
+            refuse_closed(session)
             refuse_changes(session.settings, dict(wanted.settings))
             if active := connection.execute(_ACTIVE_RUN, [session.name]).fetchone():
                 raise RefusedError(Code.SESSION_BUSY, f"Run {active[0]} is active. Call kiro_wait or kiro_cancel.")
-            latest = connection.execute(_LATEST_RUN, [session.name]).fetchone()
+            has_history = bool(session.kiro_params or connection.execute(_ANY_PROMPTED, [session.name]).fetchone())
             session = session.model_copy(update={"run_count": session.run_count + 1})
             _write_session(connection, session)
             _write_run(connection, run)
             connection.execute(_FORGET_OLD_RUNS, [session.name, RUNS_KEPT])
-        return session, Run.model_validate_json(latest[0]) if latest else None
+        return session, has_history
 
     def update_active(
         self, run_id: str, changes: Mapping[str, object], session_changes: Mapping[str, object] | None = None

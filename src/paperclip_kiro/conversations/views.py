@@ -1,35 +1,136 @@
-"""Runs and sessions as a caller sees them. Every key is always there, null if it has no value yet."""
+"""Runs and sessions as a caller sees them. The tools' output schemas come from these models.
 
+Every key is always there, null if it has no value yet.
+"""
+
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Literal
+
+from pydantic import Field
 
 from ..contract.loose import Json
+from ..contract.model import Model
 from ..contract.reports import timestamp
-from .records import Reply, Run, Session, now
+from .problems import Problem
+from .records import Authority, Effort, Phase, Reply, Run, Session, Status, now
+
+NextAction = Literal["wait", "continue", "retry", "fix", "none"]
+_PERSISTED = "These values are read from the store. Kiro was not asked."
 
 
-def run_result(run: Run, session: Session) -> Json:
-    return {
-        "session": run.session,
-        **_run_summary(run),
-        "reply": _reply(run.reply) if run.reply else None,
-        "nextAction": next_action(run, session),
-    }
+class _RunFacts(Model):
+    run_id: str
+    status: Status
+    phase: Phase
+    created_at: str
+    prompted_at: str | None
+    finished_at: str | None
+    elapsed_ms: int
+    resumed: bool | None = Field(description="Whether Kiro had the session's earlier messages.")
+    credits: float | None
+    error: Problem | None
 
 
-def session_summary(session: Session, latest: Run) -> Json:
-    return {
-        "session": session.name,
-        "state": "closed" if session.closed else "busy" if latest.is_active else "idle",
-        "model": session.settings.model,
-        "effort": session.settings.effort,
-        "authority": session.settings.authority,
-        "createdAt": timestamp(session.created_at),
-        "runCount": session.run_count,
-        "latestRun": _run_summary(latest) | {"returned": latest.returned},
-    }
+class ShownReply(Model):
+    text: str
+    original_bytes: int
+    retained_bytes: int
+    truncated: bool
 
 
-def next_action(run: Run, session: Session) -> str:
+class RunResult(_RunFacts):
+    session: str
+    reply: ShownReply | None
+    detail: str | None = Field(description="Why the run failed, in Kiro's or the adapter's own words.")
+    next_action: NextAction
+
+
+class LatestRun(_RunFacts):
+    returned: bool
+
+
+class Summary(Model):
+    session: str
+    source: Literal["persisted"] = Field(description=_PERSISTED)
+    state: Literal["idle", "busy", "closed"]
+    model: str
+    effort: Effort
+    authority: Authority
+    created_at: str
+    run_count: int
+    latest_run: LatestRun
+    unread_run_ids: Sequence[str] = Field(description="Ended runs whose result nobody has read. See kiro_result.")
+
+
+class Started(Model):
+    run_id: str
+    summary: Summary
+    next_action: Literal["wait"]
+
+
+class StatusReport(Model):
+    generated_at: str
+    source: Literal["persisted"] = Field(description=_PERSISTED)
+    session_count: int
+    active_run_count: int
+    unread_result_count: int
+    sessions: Sequence[Summary]
+
+
+class SessionPage(Model):
+    sessions: Sequence[Summary]
+    next_cursor: str | None
+
+
+class ListedModel(Model):
+    id: str
+    credit_multiplier: float | None
+
+
+class ModelList(Model):
+    models: Sequence[ListedModel]
+    live: bool = Field(description="False if Kiro could not be asked, and this is a stand-in list.")
+    error: Problem | None = Field(description="Why Kiro could not be asked.")
+
+
+class Refusal(Model):
+    error: Problem
+
+
+def output_schema(view: type[Model]) -> Json:
+    """It admits a refusal too, since some clients check the content of an error against it."""
+    schema, refusal = view.model_json_schema(), Refusal.model_json_schema()
+    either = [{"required": schema.pop("required")}, {"required": ["error"], "maxProperties": 1}]
+    return schema | {key: refusal[key] | schema.get(key, {}) for key in ("properties", "$defs")} | {"anyOf": either}
+
+
+def run_result(run: Run, session: Session) -> RunResult:
+    return RunResult(
+        **_run_facts(run),
+        session=run.session,
+        reply=_reply(run.reply) if run.reply else None,
+        detail=run.detail,
+        next_action=_next_action(run, session),
+    )
+
+
+def session_summary(session: Session, latest: Run, unread_run_ids: Sequence[str]) -> Summary:
+    return Summary(
+        session=session.name,
+        source="persisted",
+        state="closed" if session.closed else "busy" if latest.is_active else "idle",
+        model=session.settings.model,
+        effort=session.settings.effort,
+        authority=session.settings.authority,
+        created_at=timestamp(session.created_at),
+        run_count=session.run_count,
+        latest_run=LatestRun(**_run_facts(latest), returned=latest.returned),
+        unread_run_ids=unread_run_ids,
+    )
+
+
+def _next_action(run: Run, session: Session) -> NextAction:
     if run.is_active:
         return "wait"
     if session.closed:
@@ -39,30 +140,30 @@ def next_action(run: Run, session: Session) -> str:
     return "continue"
 
 
-def _run_summary(run: Run) -> Json:
+def _run_facts(run: Run) -> Json:
     elapsed = (run.finished_at or now()) - run.created_at
     return {
-        "runId": run.id,
+        "run_id": run.id,
         "status": run.status,
         "phase": run.phase,
-        "createdAt": timestamp(run.created_at),
-        "promptedAt": _moment(run.prompted_at),
-        "finishedAt": _moment(run.finished_at),
-        "elapsedMs": max(round(elapsed.total_seconds() * 1000), 0),
+        "created_at": timestamp(run.created_at),
+        "prompted_at": _moment(run.prompted_at),
+        "finished_at": _moment(run.finished_at),
+        "elapsed_ms": max(round(elapsed.total_seconds() * 1000), 0),
         "resumed": run.resumed,
         "credits": run.credits,
-        "error": run.error.to_json() if run.error else None,
+        "error": run.error,
     }
 
 
-def _reply(reply: Reply) -> Json:
+def _reply(reply: Reply) -> ShownReply:
     retained = len(reply.text.encode())
-    return {
-        "text": reply.text,
-        "originalBytes": reply.original_bytes,
-        "retainedBytes": retained,
-        "truncated": retained < reply.original_bytes,
-    }
+    return ShownReply(
+        text=reply.text,
+        original_bytes=reply.original_bytes,
+        retained_bytes=retained,
+        truncated=retained < reply.original_bytes,
+    )
 
 
 def _moment(moment: datetime | None) -> str | None:

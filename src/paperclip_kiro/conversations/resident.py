@@ -1,0 +1,100 @@
+"""A session's Kiro in its sandbox, which stays for the next message."""
+
+import asyncio
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from ..contract.loose import Json
+from ..contract.request import Agent, ExecutionContext, Prompt, Runtime, Tools, Veto
+from ..contract.surroundings import Surroundings
+from ..host import Host
+from ..sandbox.mounts import real
+from ..session.kiro_session import KiroSession
+from ..session.report import TurnEvent
+from .lease import Lease
+from .records import Session
+
+_TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP", "XDG_RUNTIME_DIR")
+
+
+@dataclass(frozen=True)
+class Errand:
+    """One message for Kiro."""
+
+    session: Session
+    config: Json = field(repr=False)
+    prompt: Prompt = field(repr=False)
+    on_session: Callable[[Json], Awaitable[None]]
+
+
+class Resident:
+    def __init__(self, host: Host, session: Session, lease: Lease, sandbox: Sequence[str]) -> None:
+        self.lease = lease
+        self.last_run_id = ""
+        self._host = host
+        self._sandbox = sandbox
+        self._workspace = session.settings.workspace
+        self._workspace_seen = os.stat(self._workspace)
+        self._variables = dict.fromkeys(_TEMP_VARIABLES, str(real(lease.temp)))
+        self._kiro: KiroSession | None = None
+        self._tools: Tools = ()
+        self._veto: Veto
+        self._errand: Errand
+
+    @property
+    def is_running(self) -> bool:
+        return self._kiro is not None and self._kiro.is_running
+
+    def sees_the_workspace(self) -> bool:
+        """A sandbox keeps the folder that it was given, even when another has taken that name."""
+        return os.path.samestat(self._workspace_seen, os.stat(self._workspace))
+
+    async def ready_for(self, errand: Errand) -> AsyncIterator[TurnEvent]:
+        """Plugins are asked for each message. A running Kiro keeps its tools, so other tools need a new Kiro."""
+        context = ExecutionContext(
+            run_id=errand.prompt.run_id,
+            agent=Agent(id=f"mcp:{errand.session.name}", name=errand.session.name),
+            config=errand.config,
+            runtime=Runtime(session_params=errand.session.kiro_params),
+            prompt=errand.prompt.text,
+            run_env=self._variables,
+        )
+        tools, self._veto = self._host.with_plugin_tools(context)
+        if tools != self._tools:
+            await self.stop_kiro()
+        self._errand, self._tools = errand, tools
+        self._kiro = self._kiro or self._open(context)
+        return self._kiro.stream(errand.prompt, merge_text=True)
+
+    def cancel(self) -> None:
+        if self._kiro:
+            self._kiro.cancel()
+
+    async def stop_kiro(self) -> None:
+        if self._kiro:
+            await self._kiro.close()
+        self._kiro = None
+
+    async def leave(self) -> None:
+        try:
+            await self.stop_kiro()
+        finally:
+            await asyncio.to_thread(self.lease.release)
+
+    def _open(self, context: ExecutionContext) -> KiroSession:
+        return KiroSession(
+            context.config,
+            session_params=context.runtime.session_params,
+            tools=self._tools,
+            veto=lambda name, arguments: self._veto(name, arguments),
+            agent=context.agent,
+            keep_alive_sec=None,
+            surroundings=Surroundings(
+                variables=self._variables,
+                sandbox=self._sandbox,
+                keep_open=[self.lease.descriptor],
+                host="mcp",
+                on_session=lambda params: self._errand.on_session(params),
+            ),
+        )

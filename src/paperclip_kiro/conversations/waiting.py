@@ -1,0 +1,33 @@
+"""One call's wait for a run."""
+
+import time
+from collections.abc import Awaitable, Callable
+
+LONGEST_SECONDS = 50.0
+"""MCP clients give up on a call after 60 s, and the answer would be lost."""
+_QUIET_SECONDS = 5.0
+
+ReportProgress = Callable[[float, float | None, str], Awaitable[None]]
+
+
+class Waiting:
+    """The clock starts with the call, so what comes before the run counts too."""
+
+    def __init__(self, report_progress: ReportProgress) -> None:
+        self._report_progress = report_progress
+        self._began = time.monotonic()
+        self._told, self._told_at = "", 0.0
+
+    def seconds_left(self, wait_ms: int) -> float:
+        return min(wait_ms / 1000, LONGEST_SECONDS) - self._elapsed
+
+    async def tell(self, phase: str, tool: str | None) -> None:
+        """At each change, and now and then in between, since some clients wait on only while they hear progress."""
+        news = f"{phase}: {tool[:200]}" if tool else phase
+        if news != self._told or self._elapsed - self._told_at >= _QUIET_SECONDS:
+            self._told, self._told_at = news, self._elapsed
+            await self._report_progress(self._told_at, None, news)
+
+    @property
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._began
