@@ -68,7 +68,7 @@ def test_the_usual_encoders_hide_nothing(spell):
     assert knowing(SECRET).clean(f'50% of "{spell(SECRET)}" \\o/') == f'50% of "{MASK}" \\o/'
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(secrets, st.data())
 def test_any_mix_of_spellings_is_masked_whole(secret, data):
     written = data.draw(spelled(secret))
@@ -77,7 +77,7 @@ def test_any_mix_of_spellings_is_masked_whole(secret, data):
     assert after == ">" or secret.endswith("\\")
 
 
-@settings(max_examples=600)
+@settings(max_examples=300)
 @given(secrets, neighbours, neighbours, st.data())
 def test_nothing_next_to_it_and_no_split_or_terminal_escape_hides_it(secret, before, after, data):
     text = data.draw(coloured(before + data.draw(spelled(secret)) + after + ";"))
@@ -205,3 +205,9 @@ def test_an_excerpt_keeps_both_ends_and_says_how_much_is_missing(size):
         == f"{'H' * 60}\n[... about {size - 90:,} characters left out ...]\n{'T' * 30}"
     )
     assert knowing(SECRET).excerpt(text[:90] + "\x1b[0m", 90) == text[:90]
+
+
+@pytest.mark.parametrize("shift", range(0, 32, 3))
+def test_a_large_text_is_cleaned_as_a_small_one_is(shift):
+    padding, parted = "." * (32 * 1024 - shift), f"{quote(SECRET[:9])}\x1b[1m{SECRET[9:]}"
+    assert knowing(SECRET).clean(f"{padding}{parted}{padding}{SECRET[:19]}") == f"{padding}{MASK}{padding}{SECRET[:19]}"

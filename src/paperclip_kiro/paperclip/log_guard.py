@@ -15,7 +15,7 @@ from typing import Any
 
 from ..contract.loose import Json
 from ..transcript.redaction import MASK
-from .redactor_cost import FIELD_WORD, LONGEST_QUICK_TEXT, WORD, is_quick
+from .redactor_cost import FIELD_WORD, LONGEST_QUICK_TEXT, WORD, is_quick, names_a_credential
 
 _ACPX = '{"type":"acpx.'
 _REST = r"[\w-]{0,100}+"
@@ -51,7 +51,8 @@ def safe_writes(chunk: str) -> list[str]:
     """A text log is left to the server, which can mask on to the end of a write: so that is where such a line ends."""
     if chunk.startswith(_ACPX):
         return [guard(chunk)]
-    return [write for lines in _UP_TO_A_RISKY_END.findall(chunk) for write in _quick_writes(lines)]
+    parts = _UP_TO_A_RISKY_END.findall(chunk) if names_a_credential(chunk) else [chunk]
+    return [write for lines in parts for write in _quick_writes(lines)]
 
 
 def guard(chunk: str) -> str:

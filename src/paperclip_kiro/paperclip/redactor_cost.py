@@ -14,7 +14,7 @@ WORD = (
 FIELD_WORD = f"{WORD}|auth|browser[-_]?code|login[-_]?url"
 
 # So many steps take the server about 10 ms.
-_MOST_STEPS = 2_000_000
+_MOST_STEPS = 1_500_000
 _STEPS_PER_CHAR = 8
 LONGEST_QUICK_TEXT = _MOST_STEPS // _STEPS_PER_CHAR
 
@@ -25,12 +25,17 @@ _VALUE = re.compile(r"""(?:\\?["'])?\s*+(?::\s*+(?:'[^'"\n]*+|"[^'"\n]*+|\\"[^\\
 _QUOTED = re.compile(r"""[\s:=]*+(?:basic\s++)?\\?["']""")
 
 
+def names_a_credential(text: str) -> bool:
+    return bool(_NAME.search(text.lower()))
+
+
 def is_quick(text: str) -> bool:
     if len(text) > LONGEST_QUICK_TEXT:
         return False
     sizes = map(len, _LONG_WORD.findall(text))
     steps = len(text) * _STEPS_PER_CHAR + sum(size * (size - _STEPS_PER_CHAR) for size in sizes)
-    if steps <= _MOST_STEPS and _NAME.search(text := text.lower()):
+    if steps <= _MOST_STEPS and names_a_credential(text):
+        text = text.lower()
         for word in _WORD_WITH_A_NAME.finditer(text):
             size, value = len(word[0]), _VALUE.match(text, word.end())
             steps += len(_NAME.findall(word[0])) * size * (size // 2 + (len(value[0]) if value else 0))

@@ -17,13 +17,15 @@ _UNFINISHED = re.compile(rf"(?:{UNFINISHED_SEQUENCE})\Z")
 
 def printable(text: str) -> str:
     """Also drops what JSON can carry but UTF-8 and PostgreSQL cannot: lone surrogates and NUL."""
-    if text.isprintable() or not _CONTROLS.search(text):
-        return text
-    return _CONTROLS.sub("", _SEQUENCES.sub("", text))
+    return _CONTROLS.sub("", _SEQUENCES.sub("", text)) if has_controls(text) else text
+
+
+def has_controls(text: str) -> bool:
+    return not text.isprintable() and bool(_CONTROLS.search(text))
 
 
 def split_off_unfinished(text: str) -> tuple[str, str]:
     """The text, and apart from it an escape sequence at its end that the next piece may complete."""
-    if text.isprintable() or not (unfinished := _UNFINISHED.search(text, max(len(text) - _LONGEST_AWAITED, 0))):
+    if not has_controls(text) or not (unfinished := _UNFINISHED.search(text, max(len(text) - _LONGEST_AWAITED, 0))):
         return text, ""
     return text[: unfinished.start()], unfinished[0]

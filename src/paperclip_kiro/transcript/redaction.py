@@ -5,8 +5,8 @@ from typing import Any
 
 from .controls import printable, split_off_unfinished
 from .discovery import SHORTEST_SECRET, secrets_in, secrets_in_arguments, secrets_in_url
-from .needles import Needles, Span
-from .spellings import WIDEST_SPELLING, PlainForm, plain_forms
+from .known import TELLING_PART, KnownSecrets
+from .needles import Span
 
 __all__ = [
     "MASK",
@@ -20,8 +20,8 @@ __all__ = [
 ]
 
 MASK = "***REDACTED***"
-# So much of a secret is masked even without the rest: a line of a key file, or a stream's last words.
-_TELLING_PART = 16
+# A longer text is cleaned in steps, which bounds the memory, and lets other threads run in between.
+_LONGEST_STEP = 32 * 1024
 _HARMLESS_PART = 3
 # An excerpt reads this many times what it needs, since terminal escapes may make up most of it.
 _ROOM_FOR_ESCAPES = 4
@@ -29,21 +29,19 @@ _ROOM_FOR_ESCAPES = 4
 
 class Redactor:
     def __init__(self) -> None:
-        self._secrets: set[str] = set()
-        self._raw = Needles(())
-        self._plain: Needles | None = None
-        self._any_has_a_space = False
+        self.known = KnownSecrets(frozenset())
 
     def add(self, secrets: Iterable[str]) -> None:
         whole = {secret for secret in map(str.strip, secrets) if len(secret) >= SHORTEST_SECRET}
         lines = {line.strip() for secret in whole if "\n" in secret for line in secret.split("\n")}
-        if new := (whole | {line for line in lines if len(line) >= _TELLING_PART}) - self._secrets:
-            self._secrets |= new
-            self._raw, self._plain = Needles(map(printable, self._secrets)), None
-            self._any_has_a_space |= any(" " in secret for secret in new)
+        if new := (whole | {line for line in lines if len(line) >= TELLING_PART}) - self.known.secrets:
+            self.known = KnownSecrets(self.known.secrets | new)
 
     def clean(self, text: str) -> str:
-        return self.mask(printable(text))
+        if len(text) <= _LONGEST_STEP:
+            return self.mask(printable(text))
+        stream = StreamRedactor(self)
+        return stream.feed(text) + stream.flush()
 
     def clean_json(self, value: Any) -> Any:
         if isinstance(value, dict):
@@ -53,13 +51,13 @@ class Redactor:
         return self.clean(value) if isinstance(value, str) else value
 
     def mask(self, text: str) -> str:
-        return _masked(text, self.spans(text), 0, len(text))
+        return _masked(text, self.known.spans(text), 0, len(text))
 
     def excerpt(self, text: str, limit: int) -> str:
         """A clean head and tail of a text of any size. A cut never leaves half a secret."""
         if len(text) <= limit:
             return self.clean(text)
-        reach = self._reach
+        reach = self.known.reach
         read = (limit + reach) * _ROOM_FOR_ESCAPES
         if is_whole := len(text) <= 2 * read:
             head = tail = printable(text)
@@ -70,54 +68,8 @@ class Redactor:
         head = StreamRedactor(self).feed(head[: limit * 2 // 3])
         # The tail is read from a secret's length before its cut, to see what lies across that.
         tail = tail[max(len(tail) - limit // 3 - reach, 0) :]
-        tail = _masked(tail, self.spans(tail), max(len(tail) - limit // 3, 0 if is_whole else reach), len(tail))
+        tail = _masked(tail, self.known.spans(tail), max(len(tail) - limit // 3, 0 if is_whole else reach), len(tail))
         return f"{head}\n[... about {len(text) - limit:,} characters left out ...]\n{tail}"
-
-    def spans(self, text: str) -> list[Span]:
-        """Where secrets stand, in order. Those that touch are joined."""
-        found = self._raw.spans(text)
-        if self._may_hold_escapes(text):
-            plain = PlainForm(text)
-            spelled = _joined(self._plain_needles.spans(plain.text))
-            found += [(plain.origin(start), plain.origin(end)) for start, end in spelled]
-        return _joined(found) if found else found
-
-    def undecided_from(self, text: str) -> int:
-        """Where the end of `text` starts that may yet turn out to be the start of a secret."""
-        start = self._raw.undecided_from(text)
-        if not self._may_hold_escapes(text):
-            return start
-        skipped = max(len(text) - self._reach, 0)
-        plain = PlainForm(text[skipped:], is_unfinished=True)
-        return min(start, skipped + plain.origin(self._plain_needles.undecided_from(plain.text)))
-
-    def is_telling(self, start: str) -> bool:
-        """Whether this start of a secret is long, or most of it."""
-        plain = PlainForm(start, is_unfinished=True).text
-        return len(plain) >= _TELLING_PART or self._plain_needles.any_is_mostly(plain)
-
-    def _may_hold_escapes(self, text: str) -> bool:
-        return bool(self._secrets) and ("%" in text or "\\" in text or (self._any_has_a_space and "+" in text))
-
-    @property
-    def _reach(self) -> int:
-        return self._raw.longest * WIDEST_SPELLING
-
-    @property
-    def _plain_needles(self) -> Needles:
-        """Made when the first escape is seen, which many runs never come to."""
-        self._plain = self._plain or Needles(plain_forms(self._secrets))
-        return self._plain
-
-
-def _joined(spans: list[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for start, end in sorted(spans):
-        if not joined or start > joined[-1][1]:
-            joined.append((start, end))
-        elif end > joined[-1][1]:
-            joined[-1] = (joined[-1][0], end)
-    return joined
 
 
 def _masked(text: str, spans: list[Span], start: int, end: int) -> str:
@@ -142,9 +94,11 @@ class StreamRedactor:
         self._ends_in_mask = False
 
     def feed(self, piece: str) -> str:
+        if len(piece) > _LONGEST_STEP:
+            return "".join(self.feed(piece[at : at + _LONGEST_STEP]) for at in range(0, len(piece), _LONGEST_STEP))
         piece, self._unfinished_sequence = split_off_unfinished(self._unfinished_sequence + piece)
-        text = self._held + printable(piece)
-        return self._release(text, self._redactor.undecided_from(text))
+        text, known = self._held + printable(piece), self._redactor.known
+        return self._release(text, known.spans(text), known.undecided_from(text))
 
     def pause(self) -> str:
         """Something else is to be logged. Release a few held letters, but go on watching what follows them."""
@@ -154,18 +108,25 @@ class StreamRedactor:
         return released
 
     def finish(self) -> str:
-        if self._held and self._redactor.is_telling(self._held):
-            rest = "" if self._ends_in_mask else MASK
-        else:
-            text = self._held + printable(self._unfinished_sequence)
-            rest = self._release(text, len(text))
-        self._unfinished_sequence, self._held, self._dealt_with, self._ends_in_mask = "", "", 0, False
+        """The stream has ended, perhaps in the middle of a secret."""
+        if self._held and self._redactor.known.is_telling(self._held):
+            return self._end([(0, len(self._held))], self._held)
+        return self.flush()
+
+    def flush(self) -> str:
+        """The text is complete."""
+        text = self._held + printable(self._unfinished_sequence)
+        return self._end(self._redactor.known.spans(text), text)
+
+    def _end(self, spans: list[Span], text: str) -> str:
+        rest = self._release(text, spans, len(text))
+        self._unfinished_sequence, self._ends_in_mask = "", False
         return rest
 
-    def _release(self, text: str, undecided: int) -> str:
+    def _release(self, text: str, spans: list[Span], undecided: int) -> str:
         start = self._dealt_with
         end = max(start, undecided)
-        if spans := [span for span in self._redactor.spans(text) if span[1] > start and span[0] <= end]:
+        if spans := [span for span in spans if span[1] > start and span[0] <= end]:
             end = max(end, spans[-1][1])
         ready = _masked(text, spans, start, end)
         if ready:

@@ -6,11 +6,11 @@ That leaves `n` of `\\n`, so a newline is written `n` too, and likewise a tab `t
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from .controls import STEERING, UNFINISHED_SEQUENCE
+from .controls import STEERING, UNFINISHED_SEQUENCE, has_controls
 
 # Characters of text that one character of a secret is allowed where the text has to be cut.
 WIDEST_SPELLING = 16
@@ -37,12 +37,12 @@ class PlainForm:
         """With `is_unfinished`, half an escape at the end is left out."""
         self._steps: list[_Step] = []
         text = written
-        while len(self._steps) < _DEEPEST and len(parts := _ESCAPE.split(text)) > 1:
+        while len(self._steps) < _DEEPEST and ("%" in text or "\\u" in text) and len(parts := _ESCAPE.split(text)) > 1:
             text = self._rewrite(parts, _decode)
         if is_unfinished and (half := _UNFINISHED.search(text, max(len(text) - _LONGEST_UNFINISHED, 0))):
             text = text[: half.start()]
-        if len(parts := _NOISE.split(text)) > 1:
-            text = self._rewrite(parts, lambda _: "")
+        if "\\" in text or has_controls(text):
+            text = self._rewrite(_NOISE.split(text), lambda _: "")
         self.text = text.replace("\n", "n").replace("\t", "t").replace(" ", "+")
 
     def origin(self, position: int) -> int:
@@ -74,19 +74,17 @@ class _Step:
         return [[0, *accumulate(map(len, parts))] for parts in self._parts]
 
 
-def plain_forms(secrets: Iterable[str]) -> Iterator[str]:
-    """What may stand for each secret in the plain form of a text, whatever is next to it there."""
-    for secret in secrets:
-        whole = PlainForm(secret).text
-        yield whole
-        if not secret.isprintable():
-            yield PlainForm(secret.translate(_AS_JSON_WRITES_THEM)).text
-        # What follows the secret may complete an escape that it ends with, and so may its start one that precedes it.
-        if "%" in secret or "\\" in secret:
-            yield PlainForm(secret, is_unfinished=True).text
-        for stray in "%\\":
-            if _ESCAPE.match(stray + secret) and whole not in (joined := PlainForm(stray + secret).text):
-                yield joined
+def plain_forms(secret: str) -> Iterator[str]:
+    """What may stand for it in the plain form of a text, whatever is next to it there."""
+    yield (whole := PlainForm(secret).text)
+    if any(letter in secret for letter in "\r\b\f"):
+        yield PlainForm(secret.translate(_AS_JSON_WRITES_THEM)).text
+    # What follows the secret may complete an escape that it ends with, and so may its start one that precedes it.
+    if _UNFINISHED.search(whole[-_LONGEST_UNFINISHED:]) or "\\" in secret:
+        yield PlainForm(secret, is_unfinished=True).text
+    for stray in "%\\":
+        if _ESCAPE.match(stray + secret) and whole not in (joined := PlainForm(stray + secret).text):
+            yield joined
 
 
 @lru_cache(maxsize=256)

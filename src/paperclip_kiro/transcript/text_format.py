@@ -28,7 +28,7 @@ class TextFormat:
             case Text():
                 return self._stream(_LABELS[event.channel], event.text)
             case ToolStarted():
-                return [self._cut(f"[{self._tool_label(event)}] {_describe(event)}")]
+                return [self._cut(f"[{self._tool_label(event)}] {describe_call(event)}")]
             case ToolFinished():
                 return self._tool_result(event)
             case Notice():
@@ -89,7 +89,7 @@ def _wrap(line: str, width: int) -> list[str]:
     return [*rows, line[start:]]
 
 
-def _describe(call: ToolStarted) -> str:
+def describe_call(call: ToolStarted) -> str:
     """The title, and the one argument that says most if the title does not hold it already."""
     if not call.arguments:
         return call.title
