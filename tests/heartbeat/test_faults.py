@@ -304,7 +304,8 @@ WIRE = [
         says="nested too deeply",
     ),
     Fault("unknown stop reason", ALL, None, steps=(SPEND, REPLY, {"stop": "lunch"}), says="lunch"),
-    Fault("request above the limit", ACP, "kiro_protocol_error", steps=(SPEND, {"bigRequest": 33 * MIB})),
+    Fault("request above the limit", V2, "kiro_protocol_error", steps=(SPEND, {"bigRequest": 33 * MIB}), metered=None),
+    Fault("request above the limit", V3, "kiro_protocol_error", steps=(SPEND, {"bigRequest": 33 * MIB})),
     Fault("response above the limit", ACP, "kiro_protocol_error", steps=(SPEND, REPLY, {"bigResponse": 33 * MIB})),
 ]
 

@@ -8,16 +8,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from ..contract.events import Warn
 from ..contract.loose import Json, dig, list_at, object_at, text_at
 from ..files import make_state_dir, state_dir
-from ..launch.plan import Launch
 from ..rpc import LineSplitter, Unreadable, parse_frame
-from ..transcript.event_stream import EventStream
 from ..transcript.redaction import MASK, Redactor, StreamRedactor
 from ..version import __version__
+
+if TYPE_CHECKING:  # Every question to Kiro loads this module, and most need no launch.
+    from ..launch.plan import Launch
+    from ..transcript.event_stream import EventStream
 
 Stream = Literal["stdin", "stdout", "stderr"]
 
@@ -50,7 +52,7 @@ def sweep_traces(room_for: int = 0) -> None:
                 path.unlink()
 
 
-def open_trace(launch: Launch, run_id: str, events: EventStream) -> "Trace | None":
+def open_trace(launch: "Launch", run_id: str, events: "EventStream") -> "Trace | None":
     """Every run removes old traces, so that none stays because the setting was turned off."""
     sweep_traces(room_for=int(launch.config.trace))
     if not launch.config.trace:
