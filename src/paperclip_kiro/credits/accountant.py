@@ -5,7 +5,7 @@ import itertools
 import time
 import uuid
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -186,15 +186,25 @@ class Accountant:
 
     def _take_room(self, spending: Spending) -> None:
         """Price the turn after those that ended before it, and let those that end after it see so."""
+        with ExitStack() as lock:
+            if spending.prompt_sent and self._look_at_room(spending):
+                lock.enter_context(self._ledger.journal.alone("room", _ROOM_LOCK_SECONDS))
+                self._look_at_room(spending)
+            self._page.write(self._entry(spending, self._outcome(spending)))
+
+    def _look_at_room(self, spending: Spending) -> bool:
+        """Learn what other turns have taken. True if what is left may not do for all that are under way."""
         limits, before = self._limits, self._circumstances.before
-        if not (spending.prompt_sent and limits and before and before.room):
-            self._page.write(self._entry(spending, self._outcome(spending)))
-            return
-        with self._ledger.journal.alone("room", _ROOM_LOCK_SECONDS):
-            with suppress(KiroError):
-                taken = self._ledger.look(lambda view: view.taken(limits.account, before.read_at))
-                self._circumstances = replace(self._circumstances, taken=taken)
-            self._page.write(self._entry(spending, self._outcome(spending)))
+        if not (limits and before):
+            return False
+        try:
+            taken, claimed = self._ledger.look(
+                lambda view: (view.taken(limits.account, before.read_at), view.claimed(limits.account))
+            )
+        except KiroError:
+            return False
+        self._circumstances = replace(self._circumstances, taken=taken)
+        return bool(before.room and before.room < taken + claimed + (spending.metered or 0))
 
     def _book(self, page: Page, write_down: Callable[[], None]) -> None:
         """Either of the journal and the database is enough to keep the turn."""
