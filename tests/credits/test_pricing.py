@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from paperclip_kiro.credits.balance import Balance, Bonus
-from paperclip_kiro.credits.ledger import Ledger
 from paperclip_kiro.credits.pace import pace_of
 from paperclip_kiro.credits.pricing import price
 
@@ -68,21 +67,18 @@ amounts = st.decimals(0, 40, places=4)
 
 
 @given(runs=st.lists(amounts, max_size=25), plan=st.integers(1, 200), bonus=st.integers(0, 50))
-def test_billed_credits_are_those_above_the_plan_and_cents_follow_the_exact_cost(tmp_path_factory, runs, plan, bonus):
+def test_billed_credits_are_those_above_the_plan(runs, plan, bonus):
     def balance(spent):
         return Balance("KIRO PRO", max(spent - bonus, D(0)), D(plan), JANUARY, (Bonus(min(spent, D(bonus)), D(bonus)),))
 
-    ledger = Ledger(tmp_path_factory.mktemp("state"))
-    spent = billed = exact = cents = D(0)
+    spent = billed = exact = D(0)
     for metered in runs:
         priced = price(metered, balance(spent), balance(spent + metered))
         spent += metered
         billed += priced.billable_credits
         exact += priced.cost_usd
-        cents += ledger.take_whole_cents("agent", priced.cost_usd)
         assert billed == max(spent - plan - bonus, 0)
         assert exact == billed * D("0.04")
-        assert 0 <= exact * 100 - cents < 1
 
 
 @pytest.mark.parametrize(("used", "projected", "runs_out"), [(100, 310, None), (500, 1550, date(2026, 12, 21))])

@@ -142,14 +142,6 @@ class Ledger:
             )
         return [Total(name, runs, used / SCALE, usd / SCALE, *gaps) for name, runs, used, usd, *gaps in rows]
 
-    def take_whole_cents(self, agent_id: str, cost_usd: Decimal) -> int:
-        """Add a cost to what the agent owes, and take out the whole cents. The rest waits for its next run."""
-        with self._database.writing() as connection:
-            row = connection.execute("SELECT nano_usd FROM remainders WHERE agent_id = ?", [agent_id]).fetchone()
-            cents, remainder = divmod((row[0] if row else 0) + round(cost_usd * SCALE), 10**7)
-            connection.execute("REPLACE INTO remainders VALUES (?, ?)", [agent_id, remainder])
-        return int(cents)
-
     def cool_down(self, account: str) -> CoolDown | None:
         return self.look(lambda view: read_cool_down(view.connection, account))
 
