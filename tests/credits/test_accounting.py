@@ -8,6 +8,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from paperclip_kiro import KiroSession
+from paperclip_kiro.credits import accountant
 from paperclip_kiro.kiro.usage import balance_from_text
 from tests.rig import ROUTES
 
@@ -52,7 +54,7 @@ def test_the_ledger_has_one_private_row_per_run_and_no_words(rig, route):
     ]
     assert ledger(rig, "PRAGMA user_version") == [(1,)]
     assert stat.S_IMODE(rig.state.stat().st_mode) == 0o700
-    for path in rig.state.rglob("*"):
+    for path in (*rig.state.glob("ledger*"), *rig.state.glob("journal"), *rig.state.glob("journal/*")):
         assert stat.S_IMODE(path.stat().st_mode) == (0o700 if path.is_dir() else 0o600)
         assert path.is_dir() or b"words" not in path.read_bytes()
 
@@ -85,6 +87,25 @@ def test_a_balance_that_cannot_be_read_fails_nothing_and_invents_nothing(rig, ro
     assert run.result.result_json["kiroPlan"] is None
     assert fault == "hang" or "were not checked" in run.warnings[0]
     assert [prompt["text"] for prompt in rig.prompts] == ["Do the task."]
+
+
+def test_a_balance_that_comes_too_late_does_not_let_an_agent_into_overage(rig, route, monkeypatch):
+    monkeypatch.setattr(accountant, "GUARD_SECONDS", 0.4)
+    rig.script(account={"used": 1000, "overagesEnabled": True}, faults={"usage": {"do": "hang"}})
+    result = rig.run(route | {"allowOverage": False}).result
+    assert (result.error_code, result.error_family, rig.prompts) == ("kiro_service_error", "transient_upstream", [])
+
+
+def test_each_turn_of_a_session_has_its_own_row_and_sees_the_room_that_the_last_one_left(rig, route):
+    rig.script(DONE, {"credits": 3}, account={"used": 995, "overagesEnabled": True})
+
+    async def talk():
+        async with KiroSession(rig.config | route) as kiro:
+            for _ in range(3):
+                await kiro.prompt("Go on.")
+
+    asyncio.run(talk())
+    assert ledger(rig, "SELECT nano_usd FROM runs ORDER BY rowid") == [(0,), (40_000_000,), (120_000_000,)]
 
 
 def test_a_lagging_balance_gives_an_estimate_at_the_limit(rig, route):

@@ -8,8 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from paperclip_kiro.credits.balance import Balance
-from paperclip_kiro.credits.bill import Circumstances, Estimate
+from paperclip_kiro.credits.bill import Bill, Circumstances, Estimate
 from paperclip_kiro.credits.charges import Charge, charges, gather
+from paperclip_kiro.credits.pricing import Price
 from tests.credits.books import Turn, amount, entry, ledger, pro, runs
 
 D = Decimal
@@ -60,6 +61,22 @@ def test_the_bill_marks_an_estimate_and_the_ledger_keeps_the_credits_unknown(sta
     }
     assert ("unknown", None, None) in runs("runId", "credits", "costUsd")
     assert charges("ada") == [Charge("known", D("0.12"), OVERAGE), Charge("unknown", D("0.12"), OVERAGE, True)]
+
+
+@pytest.mark.parametrize(
+    ("metered", "price", "is_lower_bound", "words", "estimated"),
+    [
+        ("0.12346", Price(INCLUDED, D(0), D(0)), False, "0.1235 credits, included in the plan", False),
+        ("2", Price(OVERAGE, D(2), D("0.08004")), False, "2 credits, $0.08", False),
+        ("2", Price(OVERAGE, D(2), D("0.08"), estimated=True), False, "2 credits, about $0.08", True),
+        ("2", Price("unknown"), True, "At least 2 credits", True),
+        (None, Price("unknown"), False, "Kiro reported no credits for this run", False),
+    ],
+)
+def test_a_bill_in_words(metered, price, is_lower_bound, words, estimated):
+    bill = Bill(amount(metered), price, None, is_lower_bound)
+    assert str(bill) == f"{words}. The balance is unavailable."
+    assert (bill.to_json()["kiroUsage"]["estimated"], bill.to_json()["kiroPlan"]) == (estimated, None)
 
 
 def test_the_usual_run_is_the_mean_of_the_agents_last_20_that_used_anything(state):

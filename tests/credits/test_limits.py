@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -14,6 +15,7 @@ from paperclip_kiro.credits import accountant
 from paperclip_kiro.credits.balance import Bonus
 from paperclip_kiro.credits.limits import Limits, current_pause, in_light_of_balance, why_stopped
 from paperclip_kiro.credits.pause import CoolDown
+from paperclip_kiro.database import BusyError, Database
 from tests.credits.books import Turn, entry, ledger, pro, used
 
 pytestmark = pytest.mark.usefixtures("state")
@@ -35,6 +37,15 @@ def test_the_monthly_limit_is_reached_at_the_limit(spent, refused):
     found = refusal(monthly_credit_limit=5)
     assert (found and (found.code, found.retry_not_before)) == ((ErrorCode.CREDIT_LIMIT, NEW_YEAR) if refused else None)
     assert not refused or 'monthlyCreditLimit ("Monthly credit limit")' in str(found)
+    assert refusal() is None
+
+
+def test_a_monthly_limit_behind_a_lock_refuses_the_run_for_a_few_minutes(monkeypatch):
+    def locked(*_):
+        raise BusyError(Path("ledger.sqlite3"))
+
+    monkeypatch.setattr(Database, "reading", locked)
+    assert refusal(monthly_credit_limit=5).retry_not_before == NOW + SOON
     assert refusal() is None
 
 

@@ -30,6 +30,11 @@ def pro(used, resets_on=JANUARY, **more):
         ("5.004", pro(998), pro(1003), OVERAGE, "0.12016", "0.12016"),
         ("5", pro(998), pro(1010), OVERAGE, None, "0.12"),
         ("5", pro(998), pro(998), OVERAGE, None, "0.12"),
+        ("5", pro(998), pro("1002.99"), OVERAGE, "0.12", "0.12"),
+        ("5", pro(998), pro("1003.01"), OVERAGE, "0.12", "0.12"),
+        ("5", pro(998), pro("1003.02"), OVERAGE, None, "0.12"),
+        ("5", pro(1000, None), pro(1000), OVERAGE, "0.2", "0.2"),
+        ("5", pro(1000), pro(5, None), "unknown", None, "0.2"),
         ("5", pro(998), None, OVERAGE, None, "0.12"),
         ("5", pro(1000), pro(5, FEBRUARY), "unknown", None, "0.2"),
         ("5", pro(10), pro(5, FEBRUARY), INCLUDED, "0", "0"),
@@ -61,6 +66,23 @@ def test_the_price_table(metered, before, after, billing_type, cost, estimate):
 def test_a_credit_price_covers_what_would_be_free_or_unknown(metered, before, after, billing_type, cost):
     priced = price(metered and D(metered), before, after, D("0.02"))
     assert (priced.billing_type, priced.cost_usd) == (billing_type, cost and D(cost))
+
+
+@pytest.mark.parametrize(
+    ("taken", "after", "billable", "is_confirmed"),
+    [
+        ("1", "1003", "3", True),
+        ("1", "1002", "3", False),
+        ("0.5", "1010", "2.5", True),
+        ("9", "1012", "5", True),
+        ("9", "1003", "5", False),
+    ],
+)
+def test_room_that_other_runs_took_is_gone_and_the_balance_must_show_their_credits(
+    taken, after, billable, is_confirmed
+):
+    priced = price(D(5), pro(997), pro(after), taken=D(taken))
+    assert (priced.billable_credits, priced.estimated) == (D(billable), not is_confirmed)
 
 
 amounts = st.decimals(0, 40, places=4)
