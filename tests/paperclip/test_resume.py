@@ -16,6 +16,7 @@ STRANDED = Path(__file__).with_name("stranded_by_release.json")
 LATER = "2100-01-01T00:00:00.000Z"
 SELF_TEST = "POST companies/old/adapters/kiro_acp/test-environment"
 RESOLVE = "POST issues/OLD-1/recovery-actions/resolve"
+PASSED = {"checks": []}
 SIGNED_OUT = {"code": "kiro_login", "level": "error", "message": "Kiro is not signed in.", "hint": "Log in."}
 
 
@@ -31,7 +32,7 @@ def server(rig, monkeypatch):
             routes[f"POST issues/{task['id']}/scheduled-retry/retry-now"] = {"outcome": "promoted"}
         routes |= {
             "GET companies/old/activity": [],
-            SELF_TEST: {"checks": []},
+            SELF_TEST: PASSED,
             RESOLVE: lambda _: routes["GET issues/OLD-1"].pop("executionBlocker"),
         }
         yield server
@@ -104,6 +105,16 @@ def test_a_hold_stays_while_its_run_has_a_process(rig, server):
     assert changes(server) == []
 
 
+def test_a_hold_that_paperclip_cannot_lift_is_explained(rig, server):
+    server.routes["GET issues/OLD-1/runs"][0]["environmentLease"] = {"status": "active"}
+    server.routes["GET heartbeat-runs/OLD-1-run-1"] |= {"status": "interrupted", "errorCode": "orphaned_running_run"}
+
+    task = resume(rig, "--yes", "--agent", "slow")["OLD-1"]
+
+    assert (task["code"], changes(server)) == ("restart", [])
+    assert "a new task" in task["obstacle"]
+
+
 def test_what_somebody_blocked_paused_or_stopped_is_left_alone(rig, server):
     raise_the_timeout(server)
     routes = server.routes
@@ -135,7 +146,7 @@ def test_it_asks_first(rig, server):
 
 
 def test_a_task_that_went_on_meanwhile_is_not_woken_again(rig, server):
-    server.routes[SELF_TEST] = lambda _: server.routes["GET issues/OLD-2/runs"][0].update(status="running") or {}
+    server.routes[SELF_TEST] = lambda _: server.routes["GET issues/OLD-2/runs"][0].update(status="running") or PASSED
 
     assert resume(rig, "--yes", "--agent", "out")["OLD-2"]["error"] == "It is no longer stopped."
     assert changes(server) == []

@@ -58,7 +58,8 @@ class Board:
             raise self._stranger(f"HTTP {response.status_code}") from None
         if not response.is_success:
             hint = f" Put a board token in {TOKEN_VARIABLES[0]}." if response.status_code in (401, 403) else ""
-            raise PaperclipError(f"Paperclip refused {method} {route}: {text_at(answer, 'error') or answer}.{hint}")
+            reason = text_at(answer, "error").removesuffix(".") or answer
+            raise PaperclipError(f"Paperclip refused {method} {route}: {reason}.{hint}")
         return answer
 
     def adapter(self, adapter_type: str) -> Json | None:

@@ -11,11 +11,8 @@ from ..contract.result import ExecutionResult
 from ..host import Adapter
 from .costs import CostPublisher
 from .recovery import notes, retries
-from .recovery.readiness import self_test as test_environment
 from .recovery.retries import Failure
 from .recovery.task_tool import with_task_tool
-
-__all__ = ["carry_out", "server_stopping", "test_environment"]
 
 _at_work: dict[str, ExecutionContext] = {}
 

@@ -4,10 +4,11 @@ import psutil
 
 from ...contract.loose import Json, dig, list_at, text_at
 from ..api import Board
-from .readiness import failed_checks
+from ..server_checks import checks_on_server
 from .stops import RESTART, Stop
 
 _SHAPING_ACTIONS = ("agent.instructions_", "agent.skills_synced")
+_STOPPING_NO_RUN = ("kiro_mcp_command",)
 
 
 def standing_in_the_way(board: Board, stop: Stop) -> str | None:
@@ -27,6 +28,11 @@ def standing_in_the_way(board: Board, stop: Stop) -> str | None:
         return "Somebody has marked it as blocked."
     if task["assigneeAgentId"] != agent["id"]:
         return f"Paperclip frees it only for {agent['name']}, whose run stopped. Assign it back, then resume it."
+    if stop.hold and stop.has_lost_its_lease:
+        return (
+            "Paperclip crashed during the run and never released its environment, so it refuses to free the task "
+            "(paperclipai/paperclip issue 13808). Give the work to a new task, and cancel this one."
+        )
     if stop.hold and (pids := _processes_of(text_at(stop.hold, "runId"))):
         return f"Its run still has processes: {', '.join(map(str, pids))}. End them."
     if stop.hold and not stop.hold.get("recoveryActionId"):
@@ -54,8 +60,9 @@ class Causes:
 
     def _fault_of(self, agent: Json) -> str | None:
         if agent["id"] not in self._faults:
-            checks = failed_checks(self._board, agent)
-            self._faults[agent["id"]] = f"{checks[0].message} {checks[0].hint or ''}".strip() if checks else None
+            checks = checks_on_server(self._board, agent)
+            fault = next((c for c in checks if c.level == "error" and c.code not in _STOPPING_NO_RUN), None)
+            self._faults[agent["id"]] = f"{fault.message} {fault.hint or ''}".strip() if fault else None
         return self._faults[agent["id"]]
 
     def _has_new_settings(self, stop: Stop) -> bool:

@@ -65,7 +65,7 @@ def wake(board: Board, task: StoppedTask) -> None:
     elif stop.task.get("scheduledRetry"):
         _retry_now(board, stop)  # To a comment here, Paperclip would answer with two runs.
     else:
-        words = f"Resumed with `paperclip-kiro resume`, after `{stop.failure.code}`. Go on with the task."
+        words = f"Resumed through paperclip-kiro, after `{stop.failure.code}`. Go on with the task."
         board.call("POST", "issues", task.id, "comments", body={"body": words, "clientRequestId": str(uuid.uuid4())})
 
 
@@ -129,5 +129,5 @@ def _what_we_know(run: Json) -> Json:
         "runId": run["id"],
         "providerStopped": True,
         "actionOutcome": "not_performed" if did_nothing else "mixed",
-        "outcomeEvidence": f"From paperclip-kiro resume. {evidence}",
+        "outcomeEvidence": f"From paperclip-kiro. {evidence}",
     }

@@ -25,6 +25,12 @@ class Stop:
         """While Paperclip has one on the task, no wake starts a run."""
         return object_at(self.task, "executionBlocker")
 
+    @property
+    def has_lost_its_lease(self) -> bool:
+        """The sweep that finds a run after a crash and a quick start does not release its environment."""
+        is_leased = text_at(self.run, "environmentLease", "status") == "active"
+        return is_leased and self.run.get("errorCode") == "orphaned_running_run"
+
 
 def stop_of(board: Board, task_id: str, kiro_agents: Mapping[str, Json]) -> Stop | None:
     newest_first = board.list_of("issues", task_id, "runs", each="runId")
@@ -37,7 +43,7 @@ def stop_of(board: Board, task_id: str, kiro_agents: Mapping[str, Json]) -> Stop
     last = next((run for run in runs if run["agentId"] == agent_id), None)
     if not last or last["status"] not in _FAILED or agent_id not in kiro_agents or not _waits_for_its_agent(task):
         return None
-    run = board.call("GET", "heartbeat-runs", last["runId"])
+    run = last | board.call("GET", "heartbeat-runs", last["runId"])
     failure = Failure.recorded_in(run) or _unrecorded_failure(run)
     return Stop(task, kiro_agents[agent_id], run, failure) if failure else None
 
