@@ -1,5 +1,8 @@
 """What the agent said in a turn. Its tool calls part that into messages, and the last message is its answer."""
 
+from dataclasses import dataclass
+
+from ..transcript.bulk import in_thread_if_large
 from ..transcript.redaction import Redactor, StreamRedactor
 
 LONGEST_REPLY_CHARS = 1024 * 1024
@@ -7,6 +10,12 @@ LONGEST_REPLY_CHARS = 1024 * 1024
 TOOLS_INTERRUPTED = "Tool uses were interrupted, waiting for the next user prompt"
 _STOCK_APOLOGIES = (TOOLS_INTERRUPTED, "I hit an issue while processing your request. Please retry.")
 _LEAD_IN_CHARS = 16 * 1024
+
+
+@dataclass(frozen=True)
+class CleanReply:
+    answer: str = ""
+    whole: str = ""
 
 
 class Reply:
@@ -43,20 +52,28 @@ class Reply:
         endings = (self._last_piece.strip(), "".join(self._message).rstrip().rpartition("\n")[2].strip())
         return next((text for text in _STOCK_APOLOGIES if text in endings), None)
 
-    def answer(self, redactor: Redactor) -> str:
-        stream = StreamRedactor(redactor)
-        stream.feed(self._lead_in)
-        stream.pause()
-        text, left_out = stream.feed("".join(self._message)), self._message_chars - LONGEST_REPLY_CHARS
-        if left_out > 0:  # What is held back at the cut may be the start of a secret, and stays out.
-            return f"{text.strip()}\n[... about {left_out:,} characters left out ...]"
-        return (text + stream.finish()).strip()
+    async def cleaned(self, redactor: Redactor, *, with_whole: bool) -> CleanReply:
+        message, lead_in, earlier = "".join(self._message), self._lead_in, self._earlier if with_whole else None
+        left_out = self._message_chars - LONGEST_REPLY_CHARS
 
-    def whole(self, redactor: Redactor) -> str:
-        return redactor.clean(self._earlier + "".join(self._message))
+        def clean() -> CleanReply:
+            whole = "" if earlier is None else redactor.clean(earlier + message)
+            return CleanReply(_clean_answer(lead_in, message, left_out, redactor), whole)
+
+        return await in_thread_if_large(len(message) + len(earlier or ""), clean)
 
     def _start_message(self) -> None:
         message = "".join(self._message)
         self._earlier += message[: max(LONGEST_REPLY_CHARS - len(self._earlier), 0)]
         self._lead_in = (self._lead_in + message)[-_LEAD_IN_CHARS:]
         self._message, self._message_chars, self._is_between_messages = [], 0, False
+
+
+def _clean_answer(lead_in: str, message: str, left_out: int, redactor: Redactor) -> str:
+    stream = StreamRedactor(redactor)
+    stream.feed(lead_in)
+    stream.pause()
+    text = stream.feed(message)
+    if left_out > 0:  # What is held back at the cut may be the start of a secret, and stays out.
+        return f"{text.strip()}\n[... about {left_out:,} characters left out ...]"
+    return (text + stream.finish()).strip()

@@ -16,10 +16,14 @@ class Wording:
     history: Sequence[Message]
     sections: Sequence[str]
 
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.sections)) + sum(len(message.text) for message in self.history)
+
     def text(self, clean: Callable[[str], str] = str) -> str:
         """To show it, pass the redactor's `clean`: once the history is escaped, a secret in it reads differently."""
         history = [message.model_copy(update={"text": clean(message.text)}) for message in self.history]
-        return as_message(join_sections(self.opening, render_history(history), *self.sections))
+        return as_message(join_sections(self.opening, render_history(history), *map(clean, self.sections)))
 
 
 async def for_fresh_session(prompt: Prompt, path_note: str) -> Wording:

@@ -14,11 +14,14 @@ from ..credits.accountant import Accountant, ReadBalance
 from ..credits.balance import Balance
 from ..kiro import failures
 from ..kiro.lane import LOCK_RETRY_SECONDS, CannotResumeError, Lane, ModelChoice, SessionBusyError
+from ..kiro.reply import CleanReply
 from ..kiro.turn import Phase, Turn
 from ..kiro.verdict import judge
 from ..launch.prompt import Wording, for_fresh_session, for_resumed_session
+from ..transcript.bulk import in_thread_if_large
 from ..transcript.event_stream import EventStream
 from .deadlines import Deadlines
+from .memory import snapshot
 from .shared import SharedByTurns
 
 
@@ -123,15 +126,12 @@ class Exchange:
         await self._accountant.check_limits(lane.launch.site.account, read_balance)
 
     async def _send(self, lane: Lane, on_prompt: Callable[[], None]) -> None:
-        shared, prompt, turn, around = self._shared, self._prompt, self._turn, self._shared.options.surroundings
+        prompt, turn = self._prompt, self._turn
         turn.phase = Phase.READY
         if prompt.must_resume and not lane.has_context:
             self._give_up_session("Kiro does not say whether it has them.")
         wording = await self._word(lane)
-        if around.on_session and lane.session_id:
-            await shared.host.tell(around.on_session, shared.memory.params_now(lane, turn, prompt, self.choice))
-        if around.on_invocation:
-            await shared.host.tell(around.on_invocation, _invocation(lane, wording.text(self._events.redactor.clean)))
+        await self._tell_host(lane, wording)
         if not self._is_journalled:
             self._is_journalled = True
             await self._accountant.begin(self._events.redactor.clean(lane.model))
@@ -143,6 +143,15 @@ class Exchange:
                 return
             await asyncio.sleep(pause)
         await lane.prompt(turn, wording.text(), prompt.images)
+
+    async def _tell_host(self, lane: Lane, wording: Wording) -> None:
+        shared, around, redactor = self._shared, self._shared.options.surroundings, self._events.redactor
+        if around.on_session and lane.session_id:
+            session = snapshot(lane, self._turn, self._prompt, self.choice, CleanReply())
+            await shared.host.tell(around.on_session, shared.memory.params_for(session))
+        if around.on_invocation:
+            shown = await in_thread_if_large(wording.size, lambda: wording.text(redactor.clean))
+            await shared.host.call(around.on_invocation, redactor.clean_json(_invocation(lane)) | {"prompt": shown})
 
     async def _word(self, lane: Lane) -> Wording:
         # The path may be a copy that is made for each launch.
@@ -160,7 +169,7 @@ async def _balance_of_idle_kiro(lane: Lane) -> Balance | None:
     return balance
 
 
-def _invocation(lane: Lane, prompt: str) -> Json:
+def _invocation(lane: Lane) -> Json:
     command = lane.command
     return {
         "adapterType": ADAPTER_TYPE,
@@ -168,5 +177,4 @@ def _invocation(lane: Lane, prompt: str) -> Json:
         "commandArgs": list(command.argv[1:]),
         "commandNotes": [f"Profile: {lane.launch.profile_path}"],
         "cwd": str(command.cwd),
-        "prompt": prompt,
     }

@@ -8,6 +8,7 @@ from ..contract.loose import Json
 from ..contract.request import Prompt
 from ..contract.session import SavedSession
 from ..kiro.lane import Lane, ModelChoice
+from ..kiro.reply import CleanReply
 from ..kiro.turn import Turn
 from ..launch.history import mark_history, unseen_messages
 from ..launch.plan import Launch
@@ -35,15 +36,14 @@ class Memory:
             return "the conversation's history has been rewritten."
         return None
 
-    def params_now(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice) -> Json:
-        """What would resume the session, were we to die at this point of the turn."""
-        return self._snapshot(lane, turn, prompt, choice).to_params(self._key)
+    def params_for(self, session: SavedSession) -> Json:
+        return session.to_params(self._key)
 
-    def remember(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice, failure: KiroError | None) -> None:
+    def remember(self, session: SavedSession, failure: KiroError | None) -> None:
         is_unexplained = failure is not None and failure.code is ErrorCode.UNCLASSIFIED
-        failures = self.saved.unexplained_failures + 1 if is_unexplained and self.saved and lane.has_context else 0
-        self.saved = replace(self._snapshot(lane, turn, prompt, choice), unexplained_failures=failures)
-        self.params = self.saved.to_params(self._key)
+        if is_unexplained and self.saved and self.saved.session_id == session.session_id:
+            session = replace(session, unexplained_failures=self.saved.unexplained_failures + 1)
+        self.saved, self.params = session, self.params_for(session)
 
     @property
     def keeps_failing(self) -> bool:
@@ -52,18 +52,18 @@ class Memory:
     def clear(self) -> None:
         self.params = self.saved = None
 
-    def _snapshot(self, lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice) -> SavedSession:
-        launch, redactor, history = lane.launch, lane.events.redactor, None
-        if prompt.history is not None:
-            history = mark_history(prompt.history, prompt.text, turn.reply.answer(redactor), turn.reply.whole(redactor))
-        return SavedSession(
-            session_id=lane.session_id,
-            lane=launch.route.lane,
-            cwd=str(launch.site.cwd),
-            fingerprint=launch.blueprint.fingerprint,
-            # v3 keeps a prompt that it did not finish, and would carry it out in the next turn.
-            interrupted=lane.engine == "v3" and (not turn.answered or turn.stop_reason == "cancelled"),
-            history=history,
-            model="" if choice.model == AUTO_MODEL else choice.model,
-            effort=choice.effort or "",
-        )
+
+def snapshot(lane: Lane, turn: Turn, prompt: Prompt, choice: ModelChoice, reply: CleanReply) -> SavedSession:
+    """What resumes the session from where its turn now stands."""
+    launch, history = lane.launch, prompt.history
+    return SavedSession(
+        session_id=lane.session_id,
+        lane=launch.route.lane,
+        cwd=str(launch.site.cwd),
+        fingerprint=launch.blueprint.fingerprint,
+        # v3 keeps a prompt that it did not finish, and would carry it out in the next turn.
+        interrupted=lane.engine == "v3" and (not turn.answered or turn.stop_reason == "cancelled"),
+        history=None if history is None else mark_history(history, prompt.text, reply.answer, reply.whole),
+        model="" if choice.model == AUTO_MODEL else choice.model,
+        effort=choice.effort or "",
+    )

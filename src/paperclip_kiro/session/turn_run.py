@@ -13,12 +13,14 @@ from ..contract.errors import ErrorCode, KiroError
 from ..contract.request import Prompt
 from ..credits.accountant import Accountant, Bill, Spender, Spending
 from ..kiro.faults import internal_error
+from ..kiro.reply import CleanReply
 from ..kiro.turn import Turn
 from ..launch.prompt import as_message
 from ..process.tree import Exit, first_of
 from ..transcript.event_stream import EventStream
 from ..transcript.redaction import Redactor
 from .exchange import Exchange
+from .memory import snapshot
 from .report import TurnReport
 from .shared import SharedByTurns
 
@@ -91,7 +93,8 @@ class TurnRun:
             self._is_settled = True
             bill = await self._accountant.settle(self._spending(), failure)
             diagnostics.debug("turn ended", error=failure and failure.code, credits=bill.metered)
-            return self._report(failure, bill, ending)
+            reply = await self._turn.reply.cleaned(self.events.redactor, with_whole=self._prompt.history is not None)
+            return self._report(failure, reply, bill, ending)
         finally:
             self.events.close()
 
@@ -173,11 +176,11 @@ class TurnRun:
         model = self.events.redactor.clean(turn.model or self._exchange.choice.model)
         return Spending(model, turn.prompt_sent, turn.metered, turn.is_partly_metered)
 
-    def _update_memory(self, failure: KiroError | None) -> TurnReport:
+    def _update_memory(self, failure: KiroError | None, reply: CleanReply) -> TurnReport:
         """A session that got no prompt is not worth saving, and the one before it is kept."""
         memory, lane, report = self._shared.memory, self._exchange.lane, TurnReport(self._prompt.run_id, failure)
         if lane and self._turn.prompt_sent and self._turn.session_id:
-            memory.remember(lane, self._turn, self._prompt, self._exchange.choice, failure)
+            memory.remember(snapshot(lane, self._turn, self._prompt, self._exchange.choice, reply), failure)
             report = replace(report, session_id=lane.session_id, session_params=memory.params)
         if failure and memory.keeps_failing:
             remedy = "That is twice in a row, so the session is cleared, and the next run starts a fresh one."
@@ -187,15 +190,15 @@ class TurnRun:
         memory.clear()
         return TurnReport(report.run_id, failure, session_cleared=True)
 
-    def _report(self, failure: KiroError | None, bill: Bill, ending: Exit | None) -> TurnReport:
+    def _report(self, failure: KiroError | None, reply: CleanReply, bill: Bill, ending: Exit | None) -> TurnReport:
         shared, turn, lane, redactor = self._shared, self._turn, self._exchange.lane, self.events.redactor
         if turn.context_percent is not None:
             shared.context_percent = turn.context_percent
-        report = self._update_memory(failure)
+        report = self._update_memory(failure, reply)
         return replace(
             report,
             failure=report.failure and _fit_to_show(report.failure, redactor),
-            text=turn.reply.answer(redactor),
+            text=reply.answer,
             bill=bill,
             model=redactor.clean(turn.model),
             lane=lane.launch.route.lane if lane else None,
