@@ -17,9 +17,9 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 e2e: $(READY)
-	$(BIN)/python -m tests.e2e.toolchain eslint src/paperclip_kiro/paperclip/shim tests/shim tests/e2e
+	$(BIN)/python -m tests.e2e.toolchain eslint src tests benchmarks
 	$(BIN)/python -m tests.e2e.toolchain node --test --test-timeout=300000 'tests/shim/*.test.mjs'
-	$(BIN)/pytest -m e2e --timeout 900 tests/e2e
+	$(BIN)/pytest -m e2e --timeout 900 tests/e2e tests/pi
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

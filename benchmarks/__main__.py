@@ -6,8 +6,10 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import ledger
+from . import conversations, ledger, turns
 from .heartbeats import Bench
+from .pi import measure_pi
+from .stalls import measure_stalls
 
 COMMAND = str(Path(sys.executable).with_name("paperclip-kiro"))
 missed = []
@@ -38,14 +40,14 @@ def compare_heartbeats(bench):
 
     heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
     resumed = ours, _, floor = bench.compare(11)
-    report("A resumed heartbeat", resumed, 10, "within 50 ms of the floor", ours.ms - floor.ms <= 50)
+    report("A resumed heartbeat", resumed, 10, "within 15 ms of the floor", ours.ms - floor.ms <= 15)
     timings = ours, engine, _ = bench.compare(5, chunks=20_000)
     is_short = ours.log_bytes * 10 <= engine.log_bytes
     report(
         "20,000 text chunks", timings, 4, "a tenth of the log", is_short, lambda s: f", {s.log_bytes / 1e3:,.0f} kB log"
     )
     timings = ours, _, _ = bench.compare(7, chunks=200, at_once=20)
-    report("20 heartbeats at once, 200 chunks each", timings, 2, "under 80 MiB", ours.peak_mib < 80, memory)
+    report("20 heartbeats at once, 200 chunks each", timings, 3, "under 80 MiB", ours.peak_mib < 80, memory)
     timings = ours, _, _ = bench.compare(3, tool_bytes=20_000_000)
     report("One tool result of 20 MB", timings, 5, "under 200 MiB", ours.peak_mib < 200, memory)
     row("The first call", *(f"{side.first_ms:,.0f} ms" for side in resumed), "", "none", "")
@@ -71,6 +73,23 @@ def measure_growth(bench):
     )
 
 
+def measure_turns(bench):
+    later = turns.measure(bench)
+    row(
+        "A later turn of a session, ledger included",
+        f"{later.median_ms:.1f} ms",
+        "under 10 ms",
+        met=later.median_ms < 10,
+    )
+    row("A delta, from the agent to the caller", f"{later.delta_ms:.2f} ms", "under 2 ms", met=later.delta_ms < 2)
+    (early_mib, early_open), (late_mib, late_open) = later.footprints
+    states = ", then ".join(f"{mib:.1f} MiB, {descriptors} descriptors" for mib, descriptors in later.footprints)
+    is_flat = late_mib - early_mib < 2 and late_open <= early_open
+    row("A session after 100 turns, then 1,000", states, "flat, within 2 MiB", met=is_flat)
+    ms, goal = conversations.follow_up_ms(), conversations.GOAL_MS
+    row("A follow-up, through the MCP client", f"{ms:.0f} ms", f"under {goal} ms", met=ms < goal)
+
+
 def measure_commands(bench):
     def command_ms(*arguments):
         return ledger.median_ms(lambda: subprocess.check_output([COMMAND, *arguments], env=bench.env), 11)
@@ -90,5 +109,8 @@ with tempfile.TemporaryDirectory(prefix="paperclip-kiro-bench-") as folder:
     compare_heartbeats(bench)
     heading("Measure", "Result", "Goal", "Met")
     measure_growth(bench)
+    measure_turns(bench)
+    measure_pi(bench, row)
     measure_commands(bench)
+measure_stalls(heading, row)
 sys.exit(f"\nMissed: {'; '.join(missed)}" if missed else 0)
