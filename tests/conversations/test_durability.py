@@ -43,6 +43,7 @@ def test_a_death_in_the_first_turn_keeps_the_session(serve, kiro, engine):
     run_id = first.start_hanging()
     first.process.kill()
     assert second.finish(run_id)["status"] == "interrupted"
+    assert '"interrupted"' in kiro.cli("runs", "--json").stdout
     assert_continues(second, kiro)
 
 

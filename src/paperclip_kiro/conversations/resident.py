@@ -48,7 +48,11 @@ class Resident:
 
     def sees_the_workspace(self) -> bool:
         """A sandbox keeps the folder that it was given, even when another has taken that name."""
-        return os.path.samestat(self._workspace_seen, os.stat(self._workspace))
+        try:
+            is_same = os.path.samestat(self._workspace_seen, os.stat(self._workspace))
+        except OSError:
+            return False
+        return is_same and real(self._workspace) == self._workspace
 
     async def ready_for(self, errand: Errand) -> AsyncIterator[TurnEvent]:
         """Plugins are asked for each message. A running Kiro keeps its tools, so other tools need a new Kiro."""

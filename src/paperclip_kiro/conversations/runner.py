@@ -44,7 +44,6 @@ class Runner:
     async def start(self, wanted: Session, message: str, *, allow_fresh: bool) -> Run:
         """The run goes on by itself, whatever becomes of the call that started it."""
         run = Run(id=f"run_{secrets.token_hex(8)}", session=wanted.name)
-        refuse_overlap(self.site, wanted.settings, self._options.folder)
         resident = self._idle.claim(wanted.name) or await self._new_resident(wanted)
         # Nothing is awaited from here on, so a run that is admitted is also started.
         try:
@@ -99,6 +98,7 @@ class Runner:
         await self._idle.dismiss_all()
 
     async def _new_resident(self, session: Session) -> Resident:
+        refuse_overlap(self.site, session.settings, self._options.folder)
         await asyncio.to_thread(lease.remove_abandoned, self._leases)
         taken = lease.Lease(self._leases, session.name)
         try:
