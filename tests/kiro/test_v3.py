@@ -92,7 +92,7 @@ def test_only_a_fallback_of_the_turn_itself_changes_its_model(rig, step, model):
         ("StreamIdleTimeoutError", "?", "kiro_service_error", TRANSIENT),
         ("InternalServerException", "?", "kiro_service_error", TRANSIENT),
         ("ConnectionResetError", "?", "kiro_service_error", TRANSIENT),
-        ("SessionHeldElsewhereError", "?", "kiro_service_error", TRANSIENT),
+        ("SessionHeldElsewhereError", "This session is loaded in another program", "kiro_service_error", TRANSIENT),
         ("AuthRefreshFailedError", "Auth refresh callback failed: fetch failed", "kiro_not_logged_in", None),
         ("CredentialAbsentError", "?", "kiro_not_logged_in", None),
         ("InvalidModelError", "?", "kiro_model_unavailable", None),

@@ -74,7 +74,7 @@ def open_trace(launch: "Launch", run_id: str, events: "EventStream") -> "Trace |
 
 
 class Trace:
-    """Written as it happens, so that it is there when the adapter is killed. A fault in it never fails the run."""
+    """Written as it happens, so that it is there when the adapter is killed. A full disk only ends it."""
 
     def __init__(self, path: Path, redactor: Redactor, warn: Warn) -> None:
         self.redactor = redactor
@@ -119,7 +119,7 @@ class Trace:
             return [self._clean(item, is_secret) for item in value]
         if isinstance(value, str):
             return MASK if is_secret else self.redactor.excerpt(value, _LONGEST_TEXT)
-        is_secret_number = isinstance(value, int) and self.redactor.spans(str(value))
+        is_secret_number = isinstance(value, int) and MASK in self.redactor.mask(str(value))
         return MASK if is_secret_number else value
 
     def _append(self, lines: bytearray) -> None:
