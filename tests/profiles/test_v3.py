@@ -1,0 +1,216 @@
+"""A profile written for v2 is never refused on v3, and never lets more happen there."""
+
+import re
+
+import pytest
+from hypothesis import assume, example, given, settings
+from hypothesis import strategies as st
+
+from paperclip_kiro.contract.config import AgentConfig
+from paperclip_kiro.profiles.commands import command_rules
+from paperclip_kiro.profiles.compose import Additions, compose
+from paperclip_kiro.profiles.patterns import contained_globs, covering_globs
+from paperclip_kiro.profiles.source import Source
+from paperclip_kiro.profiles.trust import Trust
+from tests.rig import ROUTES
+
+V3_LANES = [ROUTES["v3"], ROUTES["v3"] | ROUTES["cli"]]
+# Each part of a regular expression, with texts that it matches.
+ATOMS = {
+    **{character: character for character in "ab ;"},
+    ".": "ab*",
+    r"\s": " \t",
+    r"\w": "ab",
+    r"\.": ".",
+    r"\|": "|",
+    r"\*": "*",
+    r"\?": "?",
+    "[ab]": "ab",
+    "[a-z]": "ab",
+    "[^a]": "b?",
+    "[;|]": ";|",
+    r"[\]a]": "]a",
+}
+REPEATS = {"": (1, 1), "?": (0, 1), "*": (0, 2), "+": (1, 3), "*?": (0, 2), "{2}": (2, 2), "{0,2}": (0, 2)}
+
+
+@st.composite
+def pattern_and_match(draw, depth=2):
+    pattern = text = ""
+    for _ in range(draw(st.integers(1, 4))):
+        repeat = draw(st.sampled_from(["", "", *REPEATS]))
+        if depth and draw(st.integers(0, 4)) == 0:
+            branches = draw(st.lists(pattern_and_match(depth - 1), min_size=1, max_size=2))
+            atom, matches = f"({'|'.join(each for each, _ in branches)})", [each for _, each in branches]
+        else:
+            atom, matches = draw(st.sampled_from(list(ATOMS.items())))
+        pattern += atom + repeat
+        text += "".join(draw(st.sampled_from(matches)) for _ in range(draw(st.integers(*REPEATS[repeat]))))
+    return pattern, text
+
+
+def matches(globs, text):
+    return any(re.fullmatch(".*".join(map(re.escape, glob.split("*"))), text, re.S) for glob in globs)
+
+
+def on_v3(fields, lane="acp", **config):
+    source, trust, warnings = Source("test", fields), Trust.of(AgentConfig(**config), lane, "v3"), []
+    commands = command_rules(source, trust, "v3", warnings.append)
+    return compose(source, Additions(commands=commands), trust, "v3", warnings.append), commands, warnings
+
+
+def rules_of(profile, effect):
+    return [rule for rule in profile["permissions"]["rules"] if rule["effect"] == effect]
+
+
+@settings(max_examples=300)
+@given(pattern_and_match(), st.sampled_from(["acp", "cli"]), st.sampled_from(["{}", "^{}$", "(?i){}", "zz|{}"]))
+@example((r"git clean -[a-z]*f.*", "git clean -xdf"), "acp", "{}")
+@example((r"curl .*\|\s*sh", "curl a | sh"), "cli", "{}")
+@example((r".*>\s*/dev/sd.*", "cat a > /dev/sda"), "acp", "{}")
+@example((r"git (?!status).*", "git push"), "acp", "{}")
+@example((r"rm -rf", "RM -rf"), "acp", "(?i){}")
+def test_a_command_that_v2_denies_is_denied(case, lane, frame):
+    pattern, command = frame.format(case[0]), case[1]
+    assume(command and command == command.strip())
+    # As Kiro does: each part is judged alone, without its redirection.
+    parts = [part.strip() for part in re.split(r"[;|]", command.partition(">")[0])]
+    profile, commands, _ = on_v3({"tools": ["*"], "toolsSettings": {"shell": {"deniedCommands": [pattern]}}}, lane)
+
+    def is_caught(effect):
+        return any(matches(rule["match"], part) for rule in rules_of(profile, effect) for part in parts)
+
+    assert is_caught("deny") or (lane == "acp" and is_caught("ask") and commands.denies(command))
+
+
+@settings(max_examples=300)
+@given(pattern_and_match(), st.integers(1, 64))
+def test_covering_globs_match_no_less_and_contained_globs_no_more(case, most):
+    pattern, command = case
+    assert matches(covering_globs(pattern, most), command)
+    globs, is_exact = contained_globs(pattern, most)
+    assert all(re.fullmatch(pattern, glob.replace("*", filler)) for glob in globs for filler in ("", "b;"))
+    assert matches(globs, command) or not is_exact
+
+
+@pytest.mark.parametrize(
+    ("pattern", "globs"),
+    [
+        (r"git clean -[a-z]*f.*", ["git clean -*f*"]),
+        (r"git (push|commit)( .*)?", ["git push", "git push *", "git commit", "git commit *"]),
+        (r"^(sudo )?rm\s+-[rf].*$", [f"{a}rm{b}*-{c}*" for a in ("", "sudo ") for b in " \t" for c in "rf"]),
+        (r".*\bsudo\b.*", ["*sudo*"]),
+    ],
+)
+def test_a_denial_stays_close_to_what_was_written(pattern, globs):
+    assert covering_globs(pattern) == globs
+
+
+@given(
+    st.dictionaries(
+        st.sampled_from(["write", "fsWrite", "@builtin/write", "shell", "read", "web_fetch", "code", "@notes/put"]),
+        st.dictionaries(
+            st.sampled_from(["fallback_action", "fallbackAction", "denyByDefault", "denied_paths", "blocked"]),
+            st.sampled_from(["deny", "Deny", ["a"], {"a": 1}, [1]]),
+            min_size=1,
+        ),
+    ),
+    st.sampled_from(["approve-all", "approve-reads"]),
+)
+def test_a_restriction_in_any_spelling_denies_something(tools_settings, mode):
+    profile, _, _ = on_v3({"tools": ["*"], "toolsSettings": tools_settings}, permission_mode=mode)
+    denied = {rule["capability"] for rule in rules_of(profile, "deny")} | set(profile.get("excludedTools", []))
+    for tool, written in tools_settings.items():
+        if any(isinstance(value, str) or not key.startswith("fallback") for key, value in written.items()):
+            assert ("fs_write" if "rite" in tool else {"read": "fs_read"}.get(tool, tool)) in denied
+
+
+def test_denied_paths_hold_at_any_depth_and_for_a_folders_files():
+    profile, _, _ = on_v3({"tools": ["*"], "toolsSettings": {"read": {"deniedPaths": ["*.pem", "keys/", "a/**"]}}})
+    assert {"**/*.pem", "keys/**", "a/**"} <= set(rules_of(profile, "deny")[0]["match"])
+
+
+@pytest.mark.parametrize("lane", V3_LANES)
+def test_writing_stays_within_the_allowed_paths(rig, lane):
+    confined = {"write": {"allowedPaths": ["docs/**"], "fallback_action": "deny"}}
+    rig.bundle_profile({"tools": ["write"], "toolsSettings": confined})
+    rig.script({"write": "docs/a", "text": ""}, {"write": "b", "text": ""}, {"say": "Done."})
+    rig.run(lane).ok()
+    assert [path.name for path in rig.workspace.iterdir()] == ["docs"]
+
+
+@pytest.mark.parametrize("config", [{}, {"permissionMode": "deny-all", "trustTools": "shell"}])
+def test_a_denial_that_spans_two_commands_holds_and_spares_the_first_alone(rig, config):
+    rig.bundle_profile({"tools": ["shell"], "toolsSettings": {"shell": {"deniedCommands": [r"touch .*\|\s*sh"]}}})
+    rig.script({"shell": "touch a | sh"}, {"shell": "touch b | sh "}, {"shell": "touch c"}, {"say": "Done."})
+    rig.run(ROUTES["v3"] | config).ok()
+    assert [path.name for path in rig.workspace.iterdir()] == ["c"]
+
+
+@pytest.mark.parametrize(
+    ("written", "mounted"),
+    [
+        (["*"], ["@builtin"]),
+        (["@builtin/write"], ["fs_write", "str_replace", "fs_append"]),
+        (["fsRead", "shell"], ["fs_read", "read_file", "list_directory", "shell"]),
+        (["execute_cmd"], ["execute_bash", "control_bash_process"]),
+        (["agent_crew"], ["use_subagent", "invoke_sub_agent"]),
+    ],
+)
+def test_tools_get_their_v3_ids(written, mounted):
+    assert on_v3({"tools": written})[0]["tools"] == mounted
+
+
+@pytest.mark.parametrize("excluded", ["fs_write", "@builtin/write", "fsWrite"])
+def test_who_may_not_write_may_not_delete(rig, excluded):
+    rig.bundle_profile({"tools": ["*"], "excludedTools": [excluded]})
+    rig.script({"use": "delete_file", "on": "a"}, {"say": "Done."})
+    rig.run().ok()
+    assert [tool["status"] for tool in rig.journal("tool")] == ["failed"]
+
+
+def test_the_aws_tool_is_known_to_be_gone():
+    _, _, warnings = on_v3({"tools": ["aws"], "toolsSettings": {"aws": {"deniedServices": ["iam"]}}})
+    assert "has no such tool" in warnings[0]
+
+
+@pytest.mark.parametrize("mode", ["approve-all", "deny-all"])
+def test_a_rule_to_evaluate_is_accepted_and_grants_nothing(rig, mode):
+    rig.bundle_profile({"tools": ["*"], "permissions": {"rules": [{"capability": "shell", "effect": "evaluate"}]}})
+    rig.run({"permissionMode": mode}).ok()
+    assert not rules_of(rig.prompts[0]["profile"], "evaluate")
+
+
+@pytest.mark.parametrize("lane", V3_LANES)
+def test_approve_reads_can_load_a_skill_and_search(rig, lane):
+    rig.write(rig.workspace / "notes.txt", "buy milk")
+    rig.write(rig.workspace / ".kiro/skills/shop/SKILL.md", "---\nname: shop\ndescription: Shop.\n---\nGo early.")
+    rig.script({"skill": "shop"}, {"grep": "milk"}, {"say": "Done."})
+    rig.run(lane | {"permissionMode": "approve-reads"}).ok()
+    skill, search = rig.journal("tool")
+    assert skill["status"] == "completed"
+    assert "notes.txt" in search["output"]
+
+
+def test_hooks_take_v3s_form():
+    matchers = ["fs_write", "fsRead", "use_subagent", "grep", "execute_bash", "@notes/put", "*", "fs_*"]
+    hooks = {
+        "preToolUse": [{"command": "guard", "matcher": matcher} for matcher in matchers],
+        "stop": [{"command": "log", "timeout_ms": 1500}],
+        "agentSpawn": [],
+    }
+    profile, _, [warning] = on_v3({"tools": ["*"], "hooks": hooks})
+    *guards, stop = profile["hooks"]
+    expected = ["write", "read", "subagent", "grep_search", "execute_bash", "@notes/put", "*", "read", "write"]
+    assert [guard["matcher"] for guard in guards] == expected
+    assert stop == {"name": "stop-0", "trigger": "stop", "action": {"type": "command", "command": "log"}, "timeout": 2}
+    assert "may let a call pass" in warning
+
+
+def test_a_guard_hook_blocks_on_every_route(rig, route):
+    guard = {"matcher": "fs_write", "command": "echo No. >&2; exit 2"}
+    rig.bundle_profile({"tools": ["*"], "hooks": {"preToolUse": [guard]}})
+    rig.script({"write": "a", "text": ""}, {"shell": "touch b"}, {"say": "Done."})
+    run = rig.run(route).ok()
+    assert [path.name for path in rig.workspace.iterdir()] == ["b"]
+    assert (".kiro/hooks" in run.log) == (route == ROUTES["v3"])
