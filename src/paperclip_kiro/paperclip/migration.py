@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from ..contract import flags
-from ..contract.config_reader import read_config, read_effort
+from ..contract.config_reader import read_config, read_effort, respell
 from ..contract.errors import KiroError
 from ..contract.loose import Json, object_at
 from ..contract.model import ADAPTER_TYPE
@@ -46,7 +46,7 @@ def apply(board: Board, move: Move) -> None:
 
 
 def _plan_move(agent: Json) -> Move:
-    config = dict(object_at(agent, "adapterConfig"))
+    config = respell(object_at(agent, "adapterConfig"))
     notes: list[str] = []
     obstacle = None
     try:

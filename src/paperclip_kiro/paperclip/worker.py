@@ -7,10 +7,12 @@ from functools import partial
 import psutil
 
 from .. import diagnostics
+from ..contract.config_reader import read_config
 from ..contract.loose import Json, list_at, object_at, text_at
 from ..contract.model import ADAPTER_TYPE
 from ..contract.reports import ModelInfo
 from ..contract.request import AgentContext, Controls, ExecutionContext
+from ..contract.result import ExecutionResult
 from ..host import Host
 from ..launch.secrets import redactor_for
 from ..process.keepers import open_nursery
@@ -92,7 +94,10 @@ def _controls(call: Call, offers: list[str]) -> Controls:
             await call.ask("onLog", stream, piece)
 
     async def tell(callback: str, payload: Json) -> None:
-        await call.ask(callback, safe_payload(payload))
+        call.tell(callback, safe_payload(payload))
+
+    async def record_event(event: Json) -> None:
+        await call.ask("onEvent", safe_payload(event))  # The last comes just before the result, and must precede it.
 
     async def note_spawn(spawned: Json) -> None:
         await call.ask("onSpawn", spawned, _keeper_of(spawned["pid"]))
@@ -108,7 +113,7 @@ def _controls(call: Call, offers: list[str]) -> Controls:
     return Controls(
         on_log=write_log,
         on_progress=partial(tell, "onRuntimeProgress"),
-        on_event=partial(tell, "onEvent"),
+        on_event=record_event,
         on_meta=partial(tell, "onMeta"),
         on_spawn=note_spawn,
         cancel=call.cancel,
@@ -127,7 +132,11 @@ def _keeper_of(pid: int) -> int:
 
 
 def _start() -> Service:
+    """Does now what would otherwise fall to the first run."""
     open_nursery()
+    read_config({}, lambda _: None)
+    for model in (ExecutionContext, ExecutionResult):
+        model.model_rebuild()
     return _Methods().service()
 
 

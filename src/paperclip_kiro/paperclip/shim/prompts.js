@@ -5,12 +5,14 @@ import { dirname, join } from "node:path";
 import { pathToFileURL } from "node:url";
 
 const NEEDED = ["renderPaperclipWakePrompt", "renderTemplate", "DEFAULT_PAPERCLIP_AGENT_PROMPT_TEMPLATE"];
-let helpers;
+// Loaded now, so that the first run need not wait. Each run reports a failure for itself.
+const helpers = loadHelpers();
+helpers.catch(() => {});
 
 /** The prompt for a fresh session and for a resumed one. Without them, Python words its own. */
 export async function wordTheWake(ctx) {
   try {
-    const server = await (helpers ??= loadHelpers());
+    const server = await helpers;
     const runEnv = {
       PAPERCLIP_WAKE_PAYLOAD_JSON: server.stringifyPaperclipWakePayload?.(ctx.context.paperclipWake) ?? "",
       PAPERCLIP_ISSUE_WORK_MODE: server.readPaperclipIssueWorkModeFromContext?.(ctx.context) ?? "",
