@@ -19,7 +19,8 @@ def fill(state_dir):
     def entry(number):
         ids = (f"run-{number}", "company", f"agent-{number % 200}", f"project-{number % 50}", f"task-{number}")
         finished = now.replace(day=1 + number % now.day)
-        return Entry(*ids, f"model-{number % 20}", "credits", Decimal("0.1"), Decimal("0.002"), 1000, finished)
+        spent = (f"model-{number % 20}", "credits", Decimal("0.1"), Decimal("0.002"), 1000, finished)
+        return Entry(*ids, *spent, turn_id=f"{number:032}")  # In order, which fills the file sooner.
 
     for start in range(0, ROWS, BATCH):
         ledger.record(*map(entry, range(start, start + BATCH)))

@@ -113,6 +113,17 @@ def test_an_estimate_is_told_only_to_a_host_that_can_mark_it(state, whole_cents,
     assert (charge.amount_usd, charge.estimated) == told
 
 
+def test_a_fraction_of_a_cent_waits_and_changes_no_runs_billing_type(state):
+    spend("lost", "0.1")
+    included = Charge("included", D(0), INCLUDED)
+    assert gather("ada", included, {"lost": D(0)}, whole_cents=True) == included
+    assert charges("ada") == []
+    assert [gather("ada", spend("next", "0.2"), {}, whole_cents=True)] == charges("ada")
+    assert charges("ada") == [Charge("next", D("0.01"), OVERAGE)]
+    unknown = Charge("unknown", D(0), "unknown", estimated=True)
+    assert gather("ada", unknown, {}, whole_cents=False) == Charge("unknown", D("0.002"), "unknown", estimated=True)
+
+
 @settings(max_examples=30)
 @given(st.lists(st.tuples(st.decimals(0, "0.1", places=6), st.booleans()), max_size=6))
 def test_paperclip_comes_to_hold_the_exact_cost_less_a_fraction_of_a_cent(tmp_path_factory, turns):

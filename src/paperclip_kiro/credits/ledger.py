@@ -78,7 +78,7 @@ class Ledger:
     def __init__(self, state_dir: Path) -> None:
         self.journal = Journal(state_dir)
         self.news: list[str] = []
-        """A sentence for each repair that this instance made."""
+        """Warnings that wait for the caller's own thread, such as that of a repair."""
         self._database = Database.at(state_dir / "ledger.sqlite3", MIGRATIONS, ADDITIONS)
 
     def record(self, *entries: Entry, patience: float = BUSY_SECONDS) -> None:
