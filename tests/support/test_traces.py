@@ -86,6 +86,26 @@ def test_a_trace_has_both_directions_and_no_secret(rig, route):
     assert replay(rig, path).result.summary == "ends in s3c"
 
 
+def test_a_secret_in_a_tools_streamed_output_is_masked(rig):
+    def output(text):
+        content = [{"type": "content", "content": {"type": "text", "text": text}}]
+        return {"update": {"sessionUpdate": "tool_call_update", "toolCallId": "call", "content": content}}
+
+    rig.script(output(SECRET[:9]), output(SECRET[9:]), *REPLY)
+    rig.run(TRACED | {"env": {"MY_SECRET": SECRET}}).ok()
+    text = trace.stored_traces()[0].read_text()
+    assert SECRET[:9] not in text
+    assert SECRET[9:] not in text
+
+
+def test_a_request_that_the_trace_lacks_does_not_cost_the_turn(rig):
+    rig.run(ROUTES["v3"] | TRACED).ok()
+    [path] = trace.stored_traces()
+    lines = path.read_text().splitlines()
+    lines.remove(next(line for line in lines if "getUsage" in line))
+    assert replay(rig, rig.write(rig.folder / "edited.jsonl", "\n".join(lines))).ok().credits == 0.25
+
+
 def test_a_long_run_is_cut_but_keeps_its_ending(rig):
     rig.script({"say": "x" * 7000 + "\n", "repeat": 700}, {"credits": 0.25}, {"error": "Service unavailable"})
     recorded = rig.run(TRACED)

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import time
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -30,6 +31,8 @@ KEPT_SECONDS = 7 * 24 * 3600
 _CHATTER_BYTES = MAX_BYTES * 3 // 4
 _LONGEST_LINE_BYTES = 1024 * 1024
 _LONGEST_TEXT = 8000
+# Far above real traffic. Masking more in one go would hold up every other run.
+_MOST_LINES_AT_ONCE, _MOST_COMMAS = 2000, 30_000
 _TEXT_CHUNKS = ("agent_message_chunk", "agent_thought_chunk", "user_message_chunk")
 _CHATTER = (*_TEXT_CHUNKS, "tool_call", "tool_call_update", "tool_call_chunk")
 # Masked unread: the redactor may learn of such a secret only after we have written it.
@@ -140,7 +143,8 @@ class Tap:
         self._prints_json = self._speaks_acp or "stream-json" in argv
         self._lines = {stream: LineSplitter(_LONGEST_LINE_BYTES) for stream in ("stdout", "stderr")}
         self._lines["stdin"] = LineSplitter()
-        self._speakers: dict[tuple[str, ...], tuple[StreamRedactor, Json]] = {}
+        self._speakers: dict[tuple[str, ...], StreamRedactor] = defaultdict(lambda: StreamRedactor(trace.redactor))
+        self._last_chunks: dict[tuple[str, ...], Json] = {}
         trace.write([{"type": "start", "argv": list(argv)}])
 
     def hear(self, stream: Stream, data: bytes) -> None:
@@ -148,13 +152,20 @@ class Tap:
             return
         if stream == "stdin" and not self._speaks_acp:
             self._trace.write([{"type": stream, "text": data.decode(errors="replace")}])
-        else:
-            self._trace.write([entry for line in self._lines[stream].feed(data) for entry in self._read(stream, line)])
+            return
+        lines = self._lines[stream].feed(data)
+        if len(lines) > _MOST_LINES_AT_ONCE:
+            lines[_MOST_LINES_AT_ONCE // 2 : -_MOST_LINES_AT_ONCE // 2] = [
+                Unreadable("too many lines came at once", b"")
+            ]
+        self._trace.write([entry for line in lines for entry in self._read(stream, line)])
 
     def end(self, status: int | None, *, was_stopped: bool) -> None:
         self._trace.write([*self._release(is_final=True), {"type": "exit", "status": status, "stopped": was_stopped}])
 
     def _read(self, stream: Stream, line: str | Unreadable) -> list[Json]:
+        if stream == "stdout" and isinstance(line, str) and line.count(",") > _MOST_COMMAS:
+            line = Unreadable("it has too many values", b"")
         is_text = isinstance(line, str) and (stream == "stderr" or not self._prints_json)
         frame = None if is_text else parse_frame(line)
         if isinstance(frame, Unreadable):
@@ -172,28 +183,26 @@ class Tap:
         piece = _piece_in(frame)
         if piece is None or self._trace.is_nearly_full:
             return False
-        update, session_id = (
-            _update_in(frame),
-            text_at(frame, "params", "sessionId") or text_at(frame, "data", "sessionId"),
-        )
+        update = _update_in(frame)
+        session_id = text_at(frame, "params", "sessionId") or text_at(frame, "data", "sessionId")
         marks = (("sessionUpdate",), ("toolCallId",), ("_meta", "kiro", "agentSubtaskId"))
         speaker = (session_id, *(text_at(update, *mark) for mark in marks))
-        stream = self._speakers[speaker][0] if speaker in self._speakers else StreamRedactor(self._trace.redactor)
-        self._speakers[speaker] = stream, frame
-        piece["text"] = stream.feed(piece["text"])
+        piece["text"] = self._speakers[speaker].feed(piece["text"])
+        if update["sessionUpdate"] in _TEXT_CHUNKS:  # A tool's last update repeats its output, so none is owed.
+            self._last_chunks[speaker] = frame
         return True
 
     def _release(self, *, is_final: bool) -> list[Json]:
-        """What was held back, in a copy of the speaker's last frame. A tool's last update repeats its output."""
+        """What was held back of each message, in a copy of its last frame."""
         entries = []
-        for stream, frame in self._speakers.values():
-            is_text = _update_in(frame).get("sessionUpdate") in _TEXT_CHUNKS
-            if is_text and (rest := stream.finish() if is_final else stream.pause()):
+        for speaker, frame in self._last_chunks.items():
+            if rest := self._speakers[speaker].finish() if is_final else self._speakers[speaker].pause():
                 copy = json.loads(json.dumps(frame))
                 _update_in(copy)["content"]["text"] = rest
                 entries.append({"type": "stdout", "frame": copy})
         if is_final:
             self._speakers.clear()
+            self._last_chunks.clear()
         return entries
 
 

@@ -10,6 +10,7 @@ from .cmdline import Command
 from .stdio import Json
 from .world import World
 
+PROMPT = {"method": "session/prompt"}
 OPENINGS = ("session/new", "session/load")
 
 
@@ -56,8 +57,10 @@ class Player:
             sys.stdin.buffer.read()
             return True
         while frame := self._read():
-            later = (each for each in (entry, *reversed(self._entries)) if _is_same_step(each, frame))
-            if (match := next(later, None)) is None:
+            # It may leave out steps, but never a turn.
+            steps = (entry, *reversed(self._entries))
+            match = next((each for each in steps if _is_same_step(each, frame) or _is_same_step(each, PROMPT)), None)
+            if match is None or not _is_same_step(match, frame):
                 self._refuse(frame)
                 continue
             while entry is not match:  # This client skips a step that the recorded one took.
