@@ -2,7 +2,7 @@
 const { configs } = require("@eslint/js");
 
 const GLOBALS = [
-  ...["AbortController", "AbortSignal", "Buffer", "URL", "fetch", "process", "structuredClone"],
+  ...["AbortController", "AbortSignal", "Buffer", "URL", "fetch", "performance", "process", "structuredClone"],
   ...["clearInterval", "clearTimeout", "setInterval", "setTimeout"],
 ];
 const readonly = (...names) => Object.fromEntries(names.map((name) => [name, "readonly"]));

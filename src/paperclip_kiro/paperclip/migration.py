@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ..contract import flags
+from ..contract.config_form import named
 from ..contract.config_reader import read_config, read_effort, respell
 from ..contract.errors import KiroError
 from ..contract.loose import Json, object_at
@@ -56,10 +57,13 @@ def _plan_move(agent: Json) -> Move:
         if "--trust-tools" in flags.split_off(settings.extra_args, flags.TRUST)[1]:
             notes.append(
                 "--trust-tools in extraArgs will be ignored. To keep the agent confined, "
-                "name those tools in trustTools and set permissionMode to deny-all."
+                f"name those tools in {named('trustTools')} and set {named('permissionMode')} to deny-all."
             )
         if settings.trust_tools is not None and settings.permission_mode == "approve-all":
-            notes.append("trustTools no longer restricts the agent. To keep it so, set permissionMode to deny-all.")
+            notes.append(
+                f"{named('trustTools')} no longer restricts the agent. "
+                f"To keep it so, set {named('permissionMode')} to deny-all."
+            )
     except KiroError as error:
         obstacle = str(error)
     return Move(agent["id"], agent["name"], agent["companyName"], config, notes, obstacle)
@@ -82,5 +86,5 @@ def _drop_flags(config: Json, arguments: tuple[str, ...], notes: list[str]) -> N
     if dropped:
         config["extraArgs"] = kept
     for name in dropped:
-        instead = f" Use the setting {_SETTING_FOR_FLAG[name]}." if name in _SETTING_FOR_FLAG else ""
+        instead = f" Use the setting {named(_SETTING_FOR_FLAG[name])}." if name in _SETTING_FOR_FLAG else ""
         notes.append(f"{name} is dropped from extraArgs.{instead}")
