@@ -39,8 +39,8 @@ def compare_heartbeats(bench):
         return f", {side.peak_mib:.0f} MiB"
 
     heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
-    resumed = ours, _, floor = bench.compare(11)
-    report("A resumed heartbeat", resumed, 10, "within 15 ms of the floor", ours.ms - floor.ms <= 15)
+    timings = ours, _, floor = bench.compare(11)
+    report("A resumed heartbeat", timings, 10, "within 15 ms of the floor", ours.ms - floor.ms <= 15)
     timings = ours, engine, _ = bench.compare(5, chunks=20_000)
     is_short = ours.log_bytes * 10 <= engine.log_bytes
     report(
@@ -50,7 +50,12 @@ def compare_heartbeats(bench):
     report("20 heartbeats at once, 200 chunks each", timings, 3, "under 80 MiB", ours.peak_mib < 80, memory)
     timings = ours, _, _ = bench.compare(3, tool_bytes=20_000_000)
     report("One tool result of 20 MB", timings, 5, "under 200 MiB", ours.peak_mib < 200, memory)
-    row("The first call", *(f"{side.first_ms:,.0f} ms" for side in resumed), "", "none", "")
+    ours, engine, floor = bench.compare(1, pause_ms=4000)
+    firsts, factor = (f"{side.first_ms:,.0f} ms" for side in (ours, engine, floor)), engine.first_ms / ours.first_ms
+    row("The first call, 4 s after loading", *firsts, f"{factor:.1f}x", "4x", met=factor >= 4)
+    ours, _, floor = timings = bench.compare(3, hourly=True)
+    hourly = (f"{side.ms:,.0f} ms" for side in timings)
+    row("An hour after the last, at 1 s for each start", *hourly, "", "one start", met=ours.ms - floor.ms < 500)
 
 
 def measure_growth(bench):
@@ -69,7 +74,7 @@ def measure_growth(bench):
         "The worker after 100 heartbeats, then 1,000",
         ", then ".join(states),
         "flat, within 2 MiB",
-        met=is_flat and not late["children"],
+        met=is_flat and late["children"] <= 1,  # The process that keepers are forked from.
     )
 
 
