@@ -20,7 +20,7 @@ def measure_pi(bench, row, starts=9, later_turns=30):
     sides = [
         (ours, ["--model", "kiro/auto"], later_turns + 1),
         (bare, ["--model", "instant/auto", "-e", _INSTANT_PROVIDER], later_turns + 1),
-        (bare, [], 0),
+        (bare | {"OPENAI_API_KEY": "unused"}, [], 0),  # With no model at all, pi would print a warning.
     ]
     # The first round fills pi's caches of compiled code.
     _, *rounds = ([_time_pi(bench.folder, *side) for side in sides] for _ in range(starts + 1))

@@ -78,7 +78,7 @@ def test_errors_make_pi_retry_compact_or_stop(rig, agent_dir, configure, start_p
 
 
 def test_what_dies_is_replaced_and_a_killed_pi_leaves_nothing(rig, play, start_pi):
-    play(Forever=[{"daemon": True}, {"say": "Working"}, {"hang": True}])
+    play(Forever=[{"daemon": True}, {"say": "Working"}, {"hang": True}], Fatal=[{"crash": 1}])
     pi, second = start_pi(), start_pi()
     assert [pi.prompt("apple").text, second.prompt("banana").text] == ["Done.", "Done."]
     first_prompt = rig.prompts[0]
@@ -89,12 +89,16 @@ def test_what_dies_is_replaced_and_a_killed_pi_leaves_nothing(rig, play, start_p
 
     [worker] = psutil.Process(pi.process.pid).children()
     worker.kill()
-    wait_until(lambda: not worker.is_running())
     assert pi.prompt("damson").text == "Done."
     assert [word in rig.prompts[-1]["text"] for word in ("apple", "banana", "cherry")] == [True, False, True]
 
     assert second.prompt("elder").text == "Done."
     assert rig.prompts[-1]["text"] == "elder"
+    crashed = second.prompt("Fatal")
+    assert ("Kiro is started again" in crashed.error, len(crashed.replies)) == (True, 1)
+    play(Forever=[{"daemon": True}, {"say": "Working"}, {"hang": True}])
+    assert second.prompt("fig").text == "Done."
+    assert rig.prompts[-1]["text"].endswith("Fatal\n\nfig")
     second.quit()
     pi.send("prompt", message="Forever")
     pi.read_until(lambda event: event.get("assistantMessageEvent", {}).get("type") == "text_delta")

@@ -49,7 +49,7 @@ def test_one_kiro_streams_the_conversation_and_is_sent_only_what_is_new(rig, pla
     assert rig.prompts[3]["text"] == "Fourth."
 
     pi.command("set_model", provider="other", modelId="model")
-    pi.prompt("Fifth, elsewhere.")
+    pi.prompt("Fifth, elsewhere. Half an emoji: \ud83d")
     pi.command("set_model", provider="kiro", modelId="auto")
     pi.prompt("Sixth.")
     missed = rig.prompts[4]["text"]

@@ -141,3 +141,7 @@ def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeyp
     assert servers_of_last_prompt() == agreed
     assert "One." in rig.prompts[-1]["text"]
     assert (print_mode().stderr, servers_of_last_prompt()) == ("", agreed)
+
+    rig.write(rig.workspace / ".kiro" / "settings" / "mcp.json", '{"mcpServers": ')
+    assert "mcp.json is not valid JSON" in pi.prompt("Four.").ui("notify")[0]["message"]
+    assert servers_of_last_prompt() == users_own

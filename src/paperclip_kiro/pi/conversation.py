@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from ..contract.errors import ErrorCode
+from ..contract.errors import ErrorCode, KiroError
 from ..contract.events import PermissionRequest
 from ..contract.loose import Json
 from ..contract.request import HostTool, Image, Prompt
@@ -18,7 +18,7 @@ from .sessions import open_session
 from .settings import read_settings, with_variables_of
 from .transcript import Entry, Memory, as_plain_text, entries_of, reply_entries, system_prompt_change, write_prompt
 from .turn import LentCall, Turn
-from .wording import ending_of
+from .wording import ending_of, status_line
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,8 @@ class Conversation:
     async def _begin(self, request: Request, entries: Sequence[Entry], screen: Screen) -> LentCall | TurnReport:
         settings = read_settings(request.cwd)
         servers = await self._servers.choose(settings, screen)
+        if screen.aborted.is_set():
+            raise KiroError(ErrorCode.CANCELLED, "The request was aborted", "Send it again.")
         tools = sorted(request.tools, key=lambda tool: tool.name)
         setup = _Setup(with_variables_of(servers, settings), servers, tools, request.can_ask)
         live = self._live
@@ -109,6 +111,7 @@ class Conversation:
             memory.add(reply_entries("".join(turn.said), [pause.to_json()]))
             return pause
         self._turn = self._call_in_pi = None
+        screen.status(status_line(pause))
         if _was_taken_in(pause):
             memory.confirm_prompt()
         if pause.succeeded and not screen.aborted.is_set():

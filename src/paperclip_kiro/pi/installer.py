@@ -15,7 +15,7 @@ from .places import agent_dir, extension_dir, replace_file
 
 _BINDING_FILE = "binding.json"
 # pi loads the folder once it has the last of these.
-_SCRIPTS = ("reply.js", "screen.js", "index.js")
+_SCRIPTS = ("provider.js", "reply.js", "request.js", "screen.js", "index.js")
 
 
 def install() -> Path:

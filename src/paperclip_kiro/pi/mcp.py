@@ -3,8 +3,10 @@
 import hashlib
 import json
 import shlex
+from functools import lru_cache
 from pathlib import Path
 
+from ..contract.errors import KiroError
 from ..contract.loose import Json, list_at, object_at, text_at
 from ..contract.request import AgentContext
 from ..files import make_state_dir, state_dir
@@ -22,11 +24,9 @@ class ServerChooser:
 
     async def choose(self, settings: Json, screen: Screen) -> Json:
         """A workspace's server that has no consent is marked as disabled, unless the user has one of that name."""
-        site = site_of(AgentContext(config=settings))
-        own_files = [site.user_home / ".config" / "kiro" / _FILE, site.kiro_home / _FILE]
-        own = {name: server for path in own_files for name, server in read_mcp_json(path).items()}
-        path = site.cwd / ".kiro" / _FILE
-        offered = read_mcp_json(path)
+        *own_files, path = _files(json.dumps(settings))
+        own = {name: server for each in own_files for name, server in _read(each, screen).items()}
+        offered = _read(path, screen)
         if not offered or path.resolve() in [each.resolve() for each in own_files]:
             return own
         enabled = {name: server for name, server in offered.items() if not server.get("disabled")}
@@ -43,7 +43,7 @@ class ServerChooser:
         if not screen.can_ask:
             screen.warn(f"The MCP servers of {path} are not started. To agree to them, run pi here without -p.")
             return False
-        listed = "\n".join(f"{name!r}: {_describe(server)}" for name, server in servers.items())
+        listed = "\n".join(_describe(name, server) for name, server in servers.items())
         answer = await screen.confirm(
             "Start this workspace's MCP servers?", f"{path} names these. They run with your rights.\n{listed}"
         )
@@ -52,6 +52,21 @@ class ServerChooser:
         if answer:
             _keep(record, path, screen)
         return bool(answer)
+
+
+@lru_cache(maxsize=1)
+def _files(settings: str) -> tuple[Path, Path, Path]:
+    """Each turn reads them, and seldom with other settings. The later wins."""
+    site = site_of(AgentContext(config=json.loads(settings)))
+    return site.user_home / ".config" / "kiro" / _FILE, site.kiro_home / _FILE, site.cwd / ".kiro" / _FILE
+
+
+def _read(path: Path, screen: Screen) -> Json:
+    try:
+        return read_mcp_json(path)
+    except KiroError as error:
+        screen.warn(f"A file's MCP servers are left out. {error}")
+        return {}
 
 
 def _keep(record: Path, path: Path, screen: Screen) -> None:
@@ -63,10 +78,10 @@ def _keep(record: Path, path: Path, screen: Screen) -> None:
         screen.warn(f"Your answer holds only until pi exits: {record} cannot be written ({error.strerror}).")
 
 
-def _describe(server: Json) -> str:
+def _describe(name: str, server: Json) -> str:
     """All that decides what runs and what it is given, on one line."""
     command = [text_at(server, "command"), *map(str, list_at(server, "args"))] if server.get("command") else []
-    parts = [shlex.join(command), text_at(server, "url")]
+    parts = [f"{name}:", shlex.join(command), text_at(server, "url")]
     if variables := object_at(server, "env"):
         parts.append(f"(sets {', '.join(variables)})")
     if wanted := VARIABLE.findall(str(server)):

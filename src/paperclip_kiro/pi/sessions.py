@@ -1,5 +1,7 @@
 """The Kiro sessions that pi needs: the conversation's, and a short one for each summary."""
 
+from dataclasses import replace
+
 from ..contract.loose import Json
 from ..contract.request import Agent, Prompt, Tools
 from ..contract.surroundings import Surroundings
@@ -11,7 +13,7 @@ from .screen import Screen
 from .settings import read_settings
 from .transcript import entries_of, write_prompt
 from .turn import Turn
-from .wording import ending_of
+from .wording import ending_of, status_line
 
 _AGENT = Agent(id="pi", name="pi")
 _WHERE_KIRO_IS = (
@@ -60,4 +62,5 @@ async def answer_aside(request: Request, screen: Screen) -> Json:
         kiro.set_model(request.model, request.effort)
         report = await Turn(kiro, Prompt(text, images=await screen.images(images))).relay(screen)
     assert isinstance(report, TurnReport)  # No tool was lent.
+    screen.status(status_line(replace(report, context_percent=None)))
     return ending_of(report, request.context_window)

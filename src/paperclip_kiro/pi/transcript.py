@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
-from ..contract.loose import Json, list_at, text_at
+from ..contract.loose import Json
 from ..contract.request import Message
 from ..launch.history import render_history
 
@@ -35,19 +35,19 @@ class Entry:
 def entries_of(messages: Iterable[Json]) -> list[Entry]:
     entries: list[Entry] = []
     for message in messages:
-        blocks, role, ending = list_at(message, "content"), text_at(message, "role"), text_at(message, "stopReason")
-        texts = [text_at(block, "text") for block in blocks if text_at(block, "type") == "text"]
-        images = tuple(text_at(block, "id") for block in blocks if text_at(block, "type") == "image")
+        blocks, role, ending = message["content"], message["role"], message.get("stopReason")
+        texts = [block["text"] for block in blocks if block["type"] == "text"]
+        images = tuple(block["id"] for block in blocks if block["type"] == "image")
         if role == "toolResult":
             failed = message.get("isError") is True
-            heading = f"{'Error' if failed else 'Result'} of {text_at(message, 'toolName')}:"
-            entries.append(Entry("tool", "\n".join(texts), images, text_at(message, "toolCallId"), failed, heading))
+            heading = f"{'Error' if failed else 'Result'} of {message['toolName']}:"
+            entries.append(Entry("tool", "\n".join(texts), images, message["toolCallId"], failed, heading))
         elif role != "assistant":
             entries.append(Entry("user", "\n".join(texts), images))
         elif ending == "aborted" and entries:
             entries[-1] = replace(entries[-1], stopped_reply="".join(texts))
         elif ending != "error":
-            entries += reply_entries("".join(texts), [each for each in blocks if text_at(each, "type") == "toolCall"])
+            entries += reply_entries("".join(texts), [block for block in blocks if block["type"] == "toolCall"])
     return entries
 
 

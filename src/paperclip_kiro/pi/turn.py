@@ -12,9 +12,10 @@ from ..contract.request import Image, Prompt
 from ..session.kiro_session import KiroSession
 from ..session.report import TurnEvent, TurnReport
 from ..tools.lending import HOST_TOOLS_SERVER
+from ..transcript.text_format import describe_call
 from .screen import Screen
-from .wording import status_line
 
+_LONGEST_TITLE = 300
 _LONGEST_OUTPUT = 2000
 
 
@@ -64,7 +65,6 @@ class Turn:
             while True:
                 match happening := await self._happenings.get():
                     case TurnReport():
-                        screen.status(status_line(happening))
                         return happening
                     case LentCall() if not (happening.result.done() or screen.aborted.is_set()):
                         return happening
@@ -110,7 +110,7 @@ class Turn:
                 self._calls_that_pi_draws.add(event.call_id)
             case ToolStarted():
                 self._needs_a_break = bool(self.said)
-                screen.tool(event.title, "running")
+                screen.tool(self._kiro.redactor.excerpt(describe_call(event), _LONGEST_TITLE), "running")
             case ToolFinished() if event.call_id not in self._calls_that_pi_draws:
                 output = self._kiro.redactor.excerpt((event.diff or event.output).strip(), _LONGEST_OUTPUT)
                 screen.tool(event.title, "failed" if event.failed else "completed", output)

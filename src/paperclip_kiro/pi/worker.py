@@ -34,6 +34,7 @@ class _Methods:
         return Service(methods, reinstall="paperclip-kiro pi install", close=self._conversation.close)
 
     async def _answer(self, answer: Callable[[Request, Screen], Awaitable[Json]], call: Call) -> Json:
+        call.tell("received")
         request = Request.model_validate(call.params)
         try:
             return await answer(request, Screen(call, self._warned, can_ask=request.can_ask))

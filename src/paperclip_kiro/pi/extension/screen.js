@@ -6,36 +6,31 @@ const TOOL_ENTRY = "kiro-tool";
 const COLLAPSED_LINES = 3;
 
 export class Screen {
+  /** Null outside a session. What comes late is then dropped, as pi throws at any use of one that has ended. */
+  context = null;
   #pi;
-  #context = null;
 
   constructor(pi) {
     this.#pi = pi;
     pi.registerEntryRenderer(TOOL_ENTRY, drawTool);
   }
 
-  /** With null, what comes late is dropped: pi throws at any use of a session that has ended. */
-  attach(context) {
-    this.#context = context;
-    return this;
-  }
-
   callbacks(signal = undefined) {
     return {
-      tool: (entry) => void (this.#context && this.#pi.appendEntry(TOOL_ENTRY, entry)),
+      tool: (entry) => void (this.context && this.#pi.appendEntry(TOOL_ENTRY, entry)),
       warn: (text) => this.warn(text),
       status: (text) => this.status(text),
-      confirm: (title, text) => this.#context?.ui.confirm(title, text, { signal }),
+      confirm: (title, text) => this.context?.ui.confirm(title, text, { signal }),
     };
   }
 
   status(text) {
-    this.#context?.ui.setStatus("kiro", text);
+    this.context?.ui.setStatus("kiro", text);
   }
 
   warn(text) {
-    if (this.#context?.hasUI) this.#context.ui.notify(text, "warning");
-    else if (this.#context) process.stderr.write(`${text}\n`);
+    if (this.context?.hasUI) this.context.ui.notify(text, "warning");
+    else if (this.context) process.stderr.write(`${text}\n`);
   }
 }
 

@@ -1,0 +1,36 @@
+// A request of pi's, as JSON for Python.
+import { createHash } from "node:crypto";
+import { getCurrentSystemPrompt, getCurrentTools } from "@earendil-works/pi-ai";
+
+/** `images` is filled with the transcript's images, by id. */
+export function requestOf(pi, model, messages, options, images) {
+  return {
+    model: model.id,
+    contextWindow: model.contextWindow,
+    thinking: options.reasoning,
+    systemPrompt: getCurrentSystemPrompt(messages),
+    tools: extensionTools(pi, messages),
+    messages: messages.filter(({ role }) => role !== "system").map((message) => withoutBulk(message, images)),
+  };
+}
+
+// pi's own read, bash, edit and the like stay out: Kiro has its own.
+function extensionTools(pi, messages) {
+  const builtIn = pi.getAllTools().filter(({ name, sourceInfo }) => sourceInfo.path === `builtin:${name}`);
+  return getCurrentTools(messages)
+    .filter((tool) => !builtIn.some(({ name }) => name === tool.name))
+    .map(({ name, description, parameters }) => ({ name, description, parameters }));
+}
+
+// Every request holds the whole transcript, so an image's data stays here until Python asks for it.
+function withoutBulk({ role, content, stopReason, toolCallId, toolName, isError }, images) {
+  const blocks = typeof content === "string" ? [{ type: "text", text: content }] : content;
+  const lighten = (block) => {
+    if (block.type !== "image") return block;
+    const id = createHash("sha256").update(block.data).digest("hex");
+    images.set(id, { mimeType: block.mimeType, data: block.data });
+    return { type: "image", id };
+  };
+  const kept = blocks.filter(({ type }) => type !== "thinking").map(lighten);
+  return { role, content: kept, stopReason, toolCallId, toolName, isError };
+}
