@@ -115,6 +115,8 @@ def test_too_many_patterns_are_refused():
         ({"tools": []}, {}, False, False),
         ({"excludedTools": ["shell", "@mcp"]}, {}, False, False),
         ({"toolsSettings": {"shell": {"denyByDefault": True}}}, {}, False, True),
+        ({"toolsSettings": {"shell": {"deniedCommands": ["^curl .*"]}}}, {}, False, True),
+        ({"permissions": {"rules": [{"capability": "shell", "effect": "deny", "match": ["curl *"]}]}}, {}, False, True),
         ({"permissions": {"rules": [{"capability": "all", "effect": "deny"}]}}, {}, False, False),
         ({"permissions": {"rules": [{"capability": "shell", "effect": "deny", "match": ["rm *"]}]}}, {}, True, True),
     ],

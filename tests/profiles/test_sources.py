@@ -5,6 +5,8 @@ import json
 
 import pytest
 
+from paperclip_kiro.launch.skills import skill_snapshot
+
 TYPICAL = {
     "prompt": "Team context.",
     "tools": ["*", "delegate", "@notes"],
@@ -139,3 +141,14 @@ def test_a_malformed_source_fails_naming_the_file_and_the_cause(rig, name, conte
     assert str(rig.bundle / name) in result.error_message
     assert cause in result.error_message
     assert not rig.launches("acp")
+
+
+def test_a_skill_is_found_by_any_name_that_is_its_alone():
+    offered = [{"key": "a/Review", "runtimeName": "look"}, {"key": "a/plan"}, {"key": "b/plan"}]
+    snapshot = skill_snapshot({"paperclipRuntimeSkills": offered}, ["review", " LOOK ", "plan", "b/plan"])
+    assert snapshot.desired_skills == ["a/Review", "plan", "b/plan"]
+
+
+def test_too_many_skills_are_refused(rig):
+    result = rig.run({"paperclipRuntimeSkills": [{"key": f"a/{number}"} for number in range(2501)]}).result
+    assert "more than 2,500 skills" in result.error_message

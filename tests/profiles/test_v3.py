@@ -12,6 +12,7 @@ from paperclip_kiro.profiles.compose import Additions, compose
 from paperclip_kiro.profiles.patterns import contained_globs, covering_globs
 from paperclip_kiro.profiles.source import Source
 from paperclip_kiro.profiles.trust import Trust
+from paperclip_kiro.profiles.v3 import command_glob
 from tests.rig import ROUTES
 
 V3_LANES = [ROUTES["v3"], ROUTES["v3"] | ROUTES["cli"]]
@@ -104,6 +105,7 @@ def test_covering_globs_match_no_less_and_contained_globs_no_more(case, most):
 )
 def test_a_denial_stays_close_to_what_was_written(pattern, globs):
     assert covering_globs(pattern) == globs
+    assert command_glob(pattern, may_match_more=True) == (globs[0] if len(globs) == 1 else None)
 
 
 @given(

@@ -57,13 +57,7 @@ def is_simple(command: str) -> bool:
 def command_rules(source: Source, trust: Trust, engine: Engine, warn: Warn) -> CommandRules:
     shell = shell_settings(source.fields).values()
     written = [entry for settings in shell for entry in list_at(settings, "allowedCommands") if isinstance(entry, str)]
-    denials = [
-        str(entry)
-        for settings in shell
-        for key, value in settings.items()
-        if meaning_of(key) == "deniedcommands"
-        for entry in entries(value)
-    ]
+    denials = denied_commands(source.fields)
     size = sum(len(pattern) + 1 for pattern in [*written, *denials, *trust.commands])
     if size > MOST_PATTERN_CHARS and (engine == "v3" or not trust.covers("execute_bash")):
         raise profile_error(
@@ -83,6 +77,11 @@ def command_rules(source: Source, trust: Trust, engine: Engine, warn: Warn) -> C
 
 def shell_settings(fields: Json) -> dict[str, Json]:
     return {tool: settings for tool, settings in tool_settings(fields).items() if v2_name(tool) == "execute_bash"}
+
+
+def denied_commands(fields: Json) -> list[str]:
+    settings = (setting for shell in shell_settings(fields).values() for setting in shell.items())
+    return [str(entry) for key, value in settings if meaning_of(key) == "deniedcommands" for entry in entries(value)]
 
 
 def denies_other_commands(fields: Json) -> bool:

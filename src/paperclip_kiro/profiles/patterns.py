@@ -96,7 +96,7 @@ class _Translation:
             self._tokens.popleft()
             return ["*"]
         globs = self._atom(kind, text)
-        while self._next == "repeat":
+        if self._next == "repeat" and kind not in ("start", "end", "boundary"):
             globs = self._repeated(globs, self._tokens.popleft()[1])
         return ["*"] if "*" in globs else list(dict.fromkeys(globs))
 

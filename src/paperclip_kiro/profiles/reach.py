@@ -2,10 +2,13 @@
 
 from ..contract.config import AgentConfig
 from ..contract.loose import list_at
-from .commands import denies_other_commands
+from .commands import denied_commands, denies_other_commands
 from .names import includes
 from .source import Source
 from .trust import Trust
+
+# Paperclip's skill teaches an agent to report with curl.
+_ALL_OF_CURL = {"*", "curl*", "curl *"}
 
 
 def has_shell(config: AgentConfig, source: Source) -> bool:
@@ -16,7 +19,8 @@ def has_shell(config: AgentConfig, source: Source) -> bool:
         and includes(fields.get("tools", ["@builtin"]), "execute_bash")
         and not includes(fields.get("excludedTools", []), "execute_bash")
         and not denies_other_commands(fields)
-        and not _is_ruled_out(config, source, {"shell", "builtin", "all"})
+        and not any(pattern.strip("^$").replace(".*", "*") in _ALL_OF_CURL for pattern in denied_commands(fields))
+        and not _is_ruled_out(config, source, {"shell", "builtin", "all"}, _ALL_OF_CURL)
     )
 
 
@@ -24,14 +28,13 @@ def can_use_lent_tools(config: AgentConfig, source: Source) -> bool:
     return (
         source.fields.get("tools") != []
         and not {"*", "@mcp"}.intersection(source.fields.get("excludedTools", []))
-        and not _is_ruled_out(config, source, {"mcp", "all"})
+        and not _is_ruled_out(config, source, {"mcp", "all"}, {"*"})
     )
 
 
-def _is_ruled_out(config: AgentConfig, source: Source, capabilities: set[str]) -> bool:
-    """By a rule that covers everything, or everything but what it excludes."""
+def _is_ruled_out(config: AgentConfig, source: Source, capabilities: set[str], globs: set[str]) -> bool:
     effects = ("deny",) if config.permission_mode == "approve-all" else ("deny", "ask")
     return any(
-        rule["capability"] in capabilities and rule["effect"] in effects and "*" in (list_at(rule, "match") or ["*"])
+        rule["capability"] in capabilities and rule["effect"] in effects and globs.intersection(map(str, list_at(rule, "match") or ["*"]))
         for rule in list_at(source.fields, "permissions", "rules")
     )
