@@ -1,7 +1,9 @@
+import asyncio
 import sys
 
 import pytest
 
+from paperclip_kiro import KiroSession, Surroundings
 from tests.rig import ROUTES
 
 NOTES_SERVER = """
@@ -213,3 +215,18 @@ def test_a_tool_picked_from_a_server_is_approved_under_approve_all(rig, route):
     rig.bundle_profile({"tools": ["@notes/recall"], "mcpServers": {"notes": notes}})
     rig.script({"mcp": "notes", "tool": "recall", "arguments": {}})
     assert "buy milk" in rig.run(route | {"trustTools": "read"}).ok().log
+
+
+def test_the_hosts_choice_takes_the_place_of_mcp_json(rig, engine):
+    rig.bundle_profile({"tools": ["read"], "includeMcpJson": True})
+    mcp_json(rig, rig.workspace / ".kiro", servers("declined", "unseen"))
+    chosen = servers("agreed")["mcpServers"] | servers("declined", disabled=True)["mcpServers"]
+
+    async def converse():
+        async with KiroSession(rig.config | engine, surroundings=Surroundings(chosen_mcp_servers=chosen)) as kiro:
+            return await kiro.prompt("Hi.")
+
+    assert asyncio.run(converse()).succeeded
+    [prompt] = rig.prompts
+    assert (list(prompt["mcpServers"]), prompt["profile"]["tools"]) == (["agreed"], ["read", "@agreed"])
+    assert prompt["profile"].get("excludedTools") == (["@declined"] if prompt["engine"] == "v3" else None)

@@ -35,6 +35,8 @@ def can_use_lent_tools(config: AgentConfig, source: Source) -> bool:
 def _is_ruled_out(config: AgentConfig, source: Source, capabilities: set[str], globs: set[str]) -> bool:
     effects = ("deny",) if config.permission_mode == "approve-all" else ("deny", "ask")
     return any(
-        rule["capability"] in capabilities and rule["effect"] in effects and globs.intersection(map(str, list_at(rule, "match") or ["*"]))
+        rule["capability"] in capabilities
+        and rule["effect"] in effects
+        and globs.intersection(map(str, list_at(rule, "match") or ["*"]))
         for rule in list_at(source.fields, "permissions", "rules")
     )
