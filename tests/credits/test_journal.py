@@ -1,9 +1,11 @@
 """Credits outlive a kill, and count once."""
 
+import fcntl
 import json
 import os
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
 
@@ -91,6 +93,22 @@ def test_a_live_turn_is_not_taken_for_dead_however_old_its_page(state):
     assert found_by_another_process() == "running"
     turn.settle(1)
     assert (runs("outcome", "credits"), pages()) == ([("succeeded", 1)], [])
+
+
+def test_a_dead_turn_is_not_taken_for_live_by_runs_that_find_it_together(state, monkeypatch):
+    (state / "journal").mkdir(parents=True)
+    (state / "journal/dead.jsonl").write_bytes(entry(used=None, outcome="running", guess=D(5)).to_line())
+    (state / "journal/dead.lease").touch()
+    flock, counted_meanwhile = fcntl.flock, []
+
+    def look_while_it_probes(descriptor, operation):
+        flock(descriptor, operation)
+        monkeypatch.setattr(fcntl, "flock", flock)
+        with ThreadPoolExecutor() as another_run:
+            counted_meanwhile.append(another_run.submit(used).result())
+
+    monkeypatch.setattr(fcntl, "flock", look_while_it_probes)
+    assert (used(), counted_meanwhile, pages()) == (5, [5], [])
 
 
 def test_a_turn_whose_lease_somebody_deleted_is_put_right_when_it_ends(state):

@@ -4,6 +4,7 @@ A page gets a line whenever its turn changes, and its last whole line says what 
 Nobody else writes to it, so a locked ledger cannot hold it up.
 """
 
+import fcntl
 import os
 import threading
 import time
@@ -153,12 +154,13 @@ def _make(folder: Path) -> None:
 
 
 def _is_held(lease: str) -> bool:
-    """A lease that cannot be probed counts as held."""
+    """A lease that cannot be probed counts as held. Probes share their lock, so none passes for an owner."""
     try:
-        with _lock(lease).acquire(blocking=False):
-            return False
-    except OSError:
-        return True
+        with open(lease, "rb") as probe:
+            fcntl.flock(probe, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+    return False
 
 
 def _last_entry(stem: str) -> Entry | None:
