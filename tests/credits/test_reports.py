@@ -101,6 +101,17 @@ def test_a_bad_option_is_named(state, arguments, cause):
     assert cause in json.loads(command(*arguments.split(), "--json", status=1).stdout)["error"]
 
 
+def test_an_agents_name_is_found_in_any_case_and_alphabet(state):
+    ledger().record(entry("booked", agent_name="Émile"), entry("other", agent="bob", agent_name="Emile"))
+    assert [run["runId"] for run in sheet("runs", "--agent", "éMILE")] == ["booked"]
+
+
+@pytest.mark.parametrize(("before_the_kill", "shown"), [(None, "2.00+"), (1, "3.00+")])
+def test_a_run_that_was_killed_and_executed_again_shows_its_credits_as_a_lower_bound(state, before_the_kill, shown):
+    ledger().record(entry(used=before_the_kill, outcome="interrupted", is_lower_bound=True), entry(used=2))
+    assert shown in command("runs").output
+
+
 def test_looking_makes_no_ledger(state):
     assert "no such runs" in command("runs").stdout
     assert sheet("runs") == sheet("usage") == []

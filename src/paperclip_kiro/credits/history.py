@@ -19,7 +19,8 @@ _FAILURES = ("failed", "refused", "interrupted")
 # The first release kept no outcome. A run id that was executed twice shows that of its last turn.
 _RUNS = """SELECT runs.run_id, company_id, runs.agent_id, coalesce(agent.name, ''),
     project_id, coalesce(project.name, ''), task_id, coalesce(task.name, ''), runs.model,
-    coalesce(outcome, 'unknown'), nullif(error_code, ''), runs.nano_credits / 1e9, is_lower_bound,
+    coalesce(outcome, 'unknown'), nullif(error_code, ''), runs.nano_credits / 1e9,
+    (SELECT max(is_lower_bound OR nano_credits IS NULL) FROM turns WHERE run_id = runs.run_id),
     runs.nano_usd / 1e9, runs.duration_ms, runs.finished_at
     FROM runs
     LEFT JOIN turns ON turns.rowid = (SELECT max(rowid) FROM turns WHERE run_id = runs.run_id)
@@ -30,7 +31,8 @@ _RUNS = """SELECT runs.run_id, company_id, runs.agent_id, coalesce(agent.name, '
 _CONDITIONS = {
     "run_id": "runs.run_id = :run_id",
     "company_id": "company_id = :company_id",
-    "agent": "(runs.agent_id = :agent OR agent.name = :agent COLLATE NOCASE)",
+    "agent": """(runs.agent_id = :agent OR runs.agent_id IN
+        (SELECT id FROM names WHERE dimension = 'agent' AND fold(name) = fold(:agent)))""",
     "since": "runs.finished_at >= :since",
     "until": "runs.finished_at < :until || 'U'",  # Past every time of that day, which goes on with a T.
     "failed": f"outcome IN {_FAILURES}",
@@ -68,6 +70,7 @@ def list_runs(ledger: Ledger, wanted: RunFilter, limit: int | None) -> list[Json
     query = _RUNS.format(" AND ".join(_CONDITIONS[name] for name in given) or "true")
 
     def ask(view: View) -> list[Json]:
+        view.connection.create_function("fold", 1, str.lower)  # SQLite's own knows only ASCII.
         rows = view.connection.execute(query, given | {"limit": -1 if limit is None else limit})
         unbooked = [e for e in view.unbooked if e.outcome != "admitted" and wanted.lets_through(e)]
         return [dict(zip(FIELDS, row, strict=True)) for row in (*map(_row, unbooked), *rows)]
