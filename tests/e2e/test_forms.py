@@ -54,6 +54,7 @@ def test_run_test_tells_a_signed_out_operator_how_to_sign_in(company, server, pa
 def test_the_labels_that_our_messages_give_are_the_forms(company, page):
     drawn_by_paperclip = ("command", "model", "effort", "env", "extraArgs", "timeoutSec", "graceSec")
     page.goto(f"{company.url}/{company.hire().path}/runtime")
+    page.get_by_text("Kiro engine").wait_for()  # Our fields come late, and move the rest.
 
     for section in ("Advanced", "Advanced Run Policy"):
         page.get_by_role("button", name=section, exact=True).click()
