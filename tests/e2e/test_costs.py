@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.company import CLOSE_THE_TASK
+from tests.e2e.installation import ok
 from tests.e2e.server import poll
 
 pytestmark = pytest.mark.e2e
@@ -37,23 +38,37 @@ def test_an_included_run_is_on_the_costs_page(company, page):
     assert (row["provider"], row["billingType"], row["costCents"]) == ("kiro", "subscription_included", 0)
 
 
-def test_what_a_killed_worker_spent_is_told_once_with_the_next_run(company, server, wheel):
+def kill_the_worker(server, _wheel, _agent):
+    server.worker().kill()
+
+
+def restart_and_resume(server, wheel, agent):
+    server.stop()
+    server.start()
+    agent.finished(1)
+    ok(wheel.against(server, "resume", "--yes", "--agent", agent.id))
+
+
+@pytest.mark.parametrize("interrupt", [kill_the_worker, restart_and_resume])
+def test_what_an_interrupted_run_spent_is_told_once_with_the_next(company, server, wheel, interrupt):
+    def listed_runs():
+        command = [wheel.bin / "paperclip-kiro", "runs", "--agent", agent.id, "--json"]
+        return ok(subprocess.run(command, env=server.environment, capture_output=True, text=True))
+
     agent = company.hire({"agentEngine": "v2"})
     spent_plan = {"used": 1000, "overagesEnabled": True}
     agent.kiro.script({"subagent": "Looked.", "credits": 5}, {"hang": True}, account=spent_plan)
     task = agent.assign()
-    listing = [wheel.bin / "paperclip-kiro", "runs", "--agent", agent.id, "--json"]
-    poll(
-        lambda: '"credits": 5' in subprocess.run(listing, env=server.environment, capture_output=True, text=True).stdout
-    )
+    poll(lambda: '"credits": 5' in listed_runs())
     agent.kiro.script(CLOSE_THE_TASK, {"say": "Done."}, {"credits": 1}, account=spent_plan)
 
-    server.worker().kill()
+    interrupt(server, wheel, agent)
 
-    assert agent.finished(1)["errorCode"] == "kiro_worker_unavailable"
-    assert agent.succeeded(2)["usageJson"]["costUsd"] == 0.24
+    poll(lambda: agent.status_of(task) == "done")
+    carrier = len(agent.runs())
+    assert agent.succeeded(carrier)["usageJson"]["costUsd"] == 0.24
     agent.comment(task, "Once more.")
-    assert agent.succeeded(3)["usageJson"]["costUsd"] == 0.04
+    assert agent.succeeded(carrier + 1)["usageJson"]["costUsd"] == 0.04
     assert company.get("costs/summary")["spendCents"] == 28
 
 
