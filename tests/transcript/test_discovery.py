@@ -89,3 +89,8 @@ def test_in_a_command_line(arguments):
 @pytest.mark.parametrize("config", [{"extraArgs": ["--token", KEY]}, {"extra_args": f"--verbose, --token {KEY}"}])
 def test_in_kiros_own_extra_arguments(config):
     assert redactor_for(AgentContext(config=config)).clean(KEY) == MASK
+
+
+def test_the_shortest_credential_and_a_header_that_is_no_secret():
+    assert secrets_in({"Authorization": "Token eight888"}) == ["eight888"]
+    assert secrets_in({"HEADER": "Accept: the-tokens-of-a-text"}) == []

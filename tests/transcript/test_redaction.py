@@ -82,10 +82,13 @@ def test_any_mix_of_spellings_is_masked_whole(secret, data):
 def test_nothing_next_to_it_and_no_split_or_terminal_escape_hides_it(secret, before, after, data):
     text = data.draw(coloured(before + data.draw(spelled(secret)) + after + ";"))
     whole = knowing(secret).clean(text)
-    assert whole.count(MASK) == 1
-    assert len(whole.replace(MASK, "")) <= len(before + after) + 1 or secret.endswith(("\\", "%"))
-    assert not set("QWXYZK") & set(whole)
-    assert streamed(knowing(secret), data.draw(splits(text))) == whole
+    in_pieces = streamed(knowing(secret), data.draw(splits(text)))
+    assert whole.count(MASK) == in_pieces.count(MASK) == 1
+    assert not set("QWXYZK") & set(whole + in_pieces)
+    # Half an escape at a secret's end may be completed by what follows, and is then shown with that.
+    if not set("%\\") & set(secret.rpartition("K")[2]):
+        assert len(whole.replace(MASK, "")) <= len(before + after) + 1
+        assert in_pieces == whole
 
 
 @given(secrets, st.data())
@@ -211,3 +214,51 @@ def test_an_excerpt_keeps_both_ends_and_says_how_much_is_missing(size):
 def test_a_large_text_is_cleaned_as_a_small_one_is(shift):
     padding, parted = "." * (32 * 1024 - shift), f"{quote(SECRET[:9])}\x1b[1m{SECRET[9:]}"
     assert knowing(SECRET).clean(f"{padding}{parted}{padding}{SECRET[:19]}") == f"{padding}{MASK}{padding}{SECRET[:19]}"
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "shown"),
+    [
+        ("two words here", "two+words here", MASK),
+        ("41st/secret", "LIKE '%41st\\/secret'", f"LIKE '{MASK}'"),
+        ("u0041/secret", "C:\\u0041%2Fsecret", f"C:{MASK}"),
+        ("my/secret%", "my%2Fsecret%41", f"{MASK}%41"),
+        ("my/secret%", "my%2Fsecret%25", MASK),
+        ("my/secret\\u00", "my%2Fsecret\\u0041", f"{MASK}\\u0041"),
+        ("a\rb\bc\fdefghijk", "a\\rb\\bc\\fdefghijk", MASK),
+        ("one\rline-only", "one\\rline-only", MASK),
+        ("%41%42%43%44", "%2541%42%43%44", MASK),
+        ("abababab", "ababababab.", f"{MASK}."),
+        ("aaaaaaaa", "aaaaaaaaa.", f"{MASK}."),
+        (SECRET, SECRET.replace("/", "%" + "25" * 7 + "2F"), MASK),
+    ],
+)
+def test_awkward_secrets(secret, text, shown):
+    assert knowing(secret).clean(text) == shown
+
+
+@pytest.mark.parametrize(("head", "tail"), [("ab/c\x1b[", "1md+ef==0123456789"), ("ab/cd%2", "Bef==0123456789")])
+def test_half_an_escape_is_awaited_after_a_long_piece_too(head, tail):
+    assert streamed(knowing(SECRET), ["." * 9000 + head, tail]) == "." * 9000 + MASK
+
+
+def test_half_an_escape_does_not_hide_that_a_stream_ended_in_a_secret():
+    assert streamed(knowing(SECRET), ["ab/cd+ef==01%3"]) == MASK
+
+
+def test_a_secret_that_begins_another_is_masked_at_once_and_only_once():
+    stream = StreamRedactor(knowing(SECRET, f"{SECRET}-more"))
+    assert [stream.feed(SECRET), stream.feed("-more."), stream.finish()] == [MASK, ".", ""]
+
+
+@pytest.mark.parametrize("size", [10, 200, 100_000])
+def test_a_secret_just_outside_an_excerpt_leaves_no_mark(size):
+    excerpt = knowing(SECRET).excerpt("H" * 60 + "-" * size + f"{SECRET}-{SECRET}" + "T" * 30, 90)
+    assert excerpt.endswith(f"]\n{'T' * 30}")
+
+
+@pytest.mark.parametrize("size", range(60, 460, 40))
+@pytest.mark.parametrize("inside", [1, 19])
+def test_one_across_the_tails_cut_is_masked_in_a_text_of_any_size(size, inside):
+    excerpt = knowing(SECRET).excerpt("H" * size + quote(SECRET) + "T" * (30 - inside), 90)
+    assert excerpt.endswith(f"]\n{MASK}{'T' * (30 - inside)}")
