@@ -56,7 +56,7 @@ async def _run_unchecked(function: Callable[..., Awaitable[object]], arguments: 
     return {"content": _content(await function(**arguments)), "isError": False}
 
 
-async def _in_daemon_thread(work: Callable[[], object]) -> object:
+async def in_daemon_thread(work: Callable[[], object]) -> object:
     """Not in a pool, whose threads a process waits for: a tool that is stuck would keep the host from exiting."""
     outcome: Future[object] = Future()
     outcome.set_running_or_notify_cancel()
@@ -125,7 +125,7 @@ class Toolbox:
                 if (reason := await verdict if inspect.isawaitable(verdict) else verdict) is not None:
                     raise ToolError(f"The host refused this call: {reason}")
                 work = functools.partial(function, **arguments)
-                answer = work() if inspect.iscoroutinefunction(function) else await _in_daemon_thread(work)
+                answer = work() if inspect.iscoroutinefunction(function) else await in_daemon_thread(work)
                 return await answer if inspect.isawaitable(answer) else answer
             except SystemExit as leaving:  # As argparse does. It would end the host's event loop.
                 raise RuntimeError(f"it tried to exit ({leaving.code})") from None
