@@ -109,12 +109,14 @@ async def test_context_use_is_an_event_and_part_of_the_report(rig, engine):
 @in_event_loop
 async def test_the_callback_answers_what_the_mode_leaves_open(rig, engine, style):
     rig.write(rig.workspace / "notes", "")
-    steps = [{"read": "notes"}, *({"shell": f"touch {name}"} for name in ("yes", "no", "fault"))]
+    steps = [{"read": "notes"}, *({"shell": f"touch {name}"} for name in ("yes", "no", "fault", "gone"))]
     rig.script(*steps, *REPLY)
     asked = []
 
     def plain(request):
         asked.append((request.kind, request.arguments["command"]))
+        if request.arguments["command"] == "touch gone":
+            raise asyncio.CancelledError
         return {"touch yes": True, "touch no": False}[request.arguments["command"]]
 
     async def awaited(request):
@@ -123,9 +125,9 @@ async def test_the_callback_answers_what_the_mode_leaves_open(rig, engine, style
     async with rig.session(engine, on_permission=plain if style == "plain" else awaited) as kiro:
         report = await kiro.prompt("Go.")
 
-    assert asked == [("execute", f"touch {name}") for name in ("yes", "no", "fault")]
+    assert asked == [("execute", f"touch {name}") for name in ("yes", "no", "fault", "gone")]
     assert {path.name for path in rig.workspace.iterdir()} == {"notes", "yes"}
-    assert (report.succeeded, report.denials) == (True, 2)
+    assert (report.succeeded, report.denials) == (True, 3)
 
 
 @in_event_loop
@@ -223,3 +225,20 @@ def test_the_blocking_form_is_the_same_session(rig):
 async def test_the_blocking_form_works_where_an_event_loop_runs_as_in_a_notebook(rig):
     with BlockingKiroSession(rig.config) as kiro:
         assert kiro.prompt("Go.").text == "Done."
+
+
+def test_a_question_that_nobody_answers_does_not_hold_up_the_close(rig):
+    rig.script({"shell": "true"}, *REPLY)
+    asked, never = threading.Event(), threading.Event()
+
+    def ask(_request):
+        asked.set()
+        return never.wait()
+
+    with BlockingKiroSession(rig.config, on_permission=ask) as kiro:
+        events = kiro.stream("Go.")
+        next(events)
+        assert asked.wait(60)
+    kiro.cancel()
+    assert not rig.survivors()
+    never.set()

@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import json
 import os
 import signal
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ import pytest
 
 from paperclip_kiro import (
     ContextUsed,
+    Controls,
     ErrorCode,
     SessionReady,
     SessionUsageError,
@@ -20,7 +22,7 @@ from paperclip_kiro import (
     TurnReport,
 )
 from paperclip_kiro.credits.ledger import Ledger, month_of
-from tests.rig import REPLY, ROUTES, eventually, in_event_loop
+from tests.rig import REPLY, ROUTES, adapter, eventually, in_event_loop
 
 STUCK = {"when": "Stuck", "steps": [{"credits": 0.5}, {"say": "Working."}, {"hang": True}]}
 OTHERWISE = {"steps": list(REPLY)}
@@ -118,7 +120,7 @@ async def test_a_turn_that_is_ended_early_keeps_the_process_and_leaves_the_next_
             await eventually(lambda: rig.prompts)
             await asyncio.sleep(0.5)
             waiting.cancel()
-            await asyncio.wait([waiting])
+            await asyncio.sleep(0)
         else:
             async for event in kiro.stream("Stuck."):
                 if isinstance(event, Text) and how == "break":
@@ -205,3 +207,43 @@ async def test_turns_leave_no_descriptor_task_or_earlier_turn_behind(rig, engine
     assert all(later <= earlier for earlier, later in zip(before, after, strict=True))
     await asyncio.sleep(0)
     assert len(asyncio.all_tasks()) == 1
+
+
+@in_event_loop
+async def test_a_subagent_that_outlives_its_cancelled_turn_stays_that_turns(rig):
+    def from_subagent(method, **params):
+        return {"raw": json.dumps({"method": method, "params": {"sessionId": "sub-1", **params}})}
+
+    says = from_subagent("session/update", update={"sessionUpdate": "agent_message_chunk", "content": {"text": "Old."}})
+    spends = from_subagent("_kiro.dev/metadata", meteringUsage=[{"value": 5, "unit": "credit"}])
+    rig.script(turns=[{"when": "Stuck", "steps": [says, {"hang": True}]}, {"steps": [says, spends, *REPLY]}])
+    async with rig.session(ROUTES["v2"]) as kiro:
+        async for event in kiro.stream("Stuck."):
+            if isinstance(event, Text):
+                break
+        *events, report = [event async for event in kiro.stream("Next.")]
+    assert (text_of(events), report.credits, total(rig)) == ("Done.", 0.25, (2, 5.25))
+
+
+def test_an_event_loop_that_ends_in_the_middle_of_a_run_leaves_nothing_and_is_billed(rig):
+    rig.script({"subagent": "Helping.", "credits": 0.5}, {"say": "Working."}, {"hang": True})
+    heard, runs = [], []
+
+    async def on_progress(status):
+        heard.append(status)
+
+    async def leave_it_running():
+        runs.append(asyncio.create_task(adapter.execute(rig.context(), Controls(on_progress=on_progress))))
+        await eventually(lambda: "Working." in str(heard))
+
+    asyncio.run(leave_it_running())
+    assert not rig.survivors()
+    assert total(rig) == (1, 0.5)
+
+
+def test_a_session_that_is_never_closed_ends_kiro_with_its_event_loop_and_goes_on_in_the_next(rig, engine):
+    kiro = rig.session(engine)
+    asyncio.run(kiro.prompt("One."))
+    assert not rig.survivors()
+    assert asyncio.run(kiro.prompt("Two.")).resumed
+    asyncio.run(kiro.close())

@@ -3,6 +3,7 @@
 import asyncio
 import threading
 from collections.abc import Coroutine, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self, TypeVar
 
 from ..contract.loose import Json
@@ -55,7 +56,8 @@ class BlockingKiroSession:
         return self._wait_for(self._session.prompt(prompt, images=images))
 
     def cancel(self) -> None:
-        self._loop.call_soon_threadsafe(self._session.cancel)
+        with suppress(RuntimeError):  # It is closed, so there is nothing to cancel.
+            self._loop.call_soon_threadsafe(self._session.cancel)
 
     def steer(self, text: str) -> bool:
         return self._wait_for(self._session.steer(text))

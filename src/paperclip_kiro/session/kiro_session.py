@@ -11,7 +11,7 @@ from typing import Any, Self
 from ..contract.config_reader import read_config, respell
 from ..contract.errors import KiroError, config_error
 from ..contract.loose import Json
-from ..contract.request import Agent, AgentContext, Image, Prompt, Tools, Veto
+from ..contract.request import Agent, AgentContext, Image, Message, Prompt, Tools, Veto
 from ..contract.surroundings import Surroundings
 from ..kiro.lane import AskPermission, ModelChoice
 from ..launch.plan import SessionOptions
@@ -89,13 +89,15 @@ class KiroSession:
         keep_alive_sec: float | None = 600,
         surroundings: Surroundings | None = None,
     ) -> None:
-        settings, agent, around = respell(dict(config or {})), agent or Agent(), surroundings or Surroundings()
+        settings, around = respell(dict(config or {})), surroundings or Surroundings()
+        agent = Agent.model_validate(agent or {})
         if on_permission and not settings.get("permissionMode"):
             settings["permissionMode"] = "approve-reads"
         cwd = settings.get("cwd")
-        if isinstance(cwd, str | Path) and str(cwd).strip() and not around.workspace.folder:
+        is_relative = isinstance(cwd, str | Path) and str(cwd).strip()[:1] not in ("", "~", "/")
+        if is_relative and not around.workspace.folder:
             # A program means its own folder. Under a host with workspaces, that would be a guess.
-            settings["cwd"] = os.path.abspath(os.path.expanduser(str(cwd).strip()))
+            settings["cwd"] = os.path.join(os.getcwd(), str(cwd).strip())
         options = SessionOptions(settings, agent, system_prompt, tools, veto, around)
         self.redactor = redactor_for(AgentContext(config=settings))
         """Masks the secrets that this session knows of, for a host that writes texts of its own."""
@@ -136,13 +138,16 @@ class KiroSession:
         if self._turn and self._turn.is_under_way:
             raise SessionUsageError("A turn is under way. Wait for its report, or call steer() or cancel().")
         message = Prompt(prompt) if isinstance(prompt, str) else prompt
-        message = replace(message, images=[*message.images, *images])
+        history = None if message.history is None else list(map(Message.model_validate, message.history))
+        message = replace(message, images=list(map(Image.model_validate, [*message.images, *images])), history=history)
         events = EventStream(self.redactor, merge_text=merge_text)
         self._turn = TurnRun(self._shared, message, events, self._turn)
         return TurnStream(self._turn)
 
     async def prompt(self, prompt: str | Prompt, *, images: Sequence[Image] = ()) -> TurnReport:
         """One turn. A failure is a report with an error code, not an exception."""
+        if self._turn and self._turn.is_under_way:
+            await asyncio.sleep(0)  # A task that was cancelled just now has yet to hear of it.
         turn = self.stream(prompt, images=images, merge_text=True)
         async for _ in turn:
             pass

@@ -45,8 +45,7 @@ class ProcessSlot:
 
     async def claim(self, events: EventStream) -> Lane | None:
         """The Kiro of the last turn, if it is still fit for another."""
-        if self._idling:
-            self._idling.cancel()
+        self._end_idling()
         if self._stopping or (self.lane and not self.lane.can_take_another_turn):
             await self.stop()
         if self.lane:
@@ -69,8 +68,7 @@ class ProcessSlot:
 
     async def stop(self, grace_seconds: float | None = None) -> Exit:
         """It goes on if the caller is cancelled, and a second call can only shorten the grace."""
-        if self._idling and self._idling is not asyncio.current_task():
-            self._idling.cancel()
+        self._end_idling()
         is_hurried = self._stopping is not None and grace_seconds is not None
         self._stopping = stopping = self._stopping or asyncio.create_task(self._stop(grace_seconds))
         if is_hurried and self.lane:
@@ -90,9 +88,16 @@ class ProcessSlot:
         finally:
             self.lane = self._stopping = None
 
+    def _end_idling(self) -> None:
+        idling, self._idling = self._idling, None
+        if idling and idling is not asyncio.current_task():
+            idling.cancel()
+
     async def _stop_when_idle(self) -> None:
-        with suppress(TimeoutError):
+        # If the event loop's end cancels this, nobody else is left to stop Kiro.
+        with suppress(TimeoutError, asyncio.CancelledError):
             async with asyncio.timeout(self._keep_alive_sec):
                 if self.lane:
                     await self.lane.wait_until_gone()
-        await self.stop()
+        if self._idling is asyncio.current_task():
+            await self.stop()

@@ -53,7 +53,7 @@ class TurnRun:
 
     def cancel(self, longest_grace: float = float("inf")) -> None:
         self._must_end_by = min(self._must_end_by, time.monotonic() + longest_grace)
-        self._fail(KiroError(ErrorCode.CANCELLED, "The run was stopped", "Wake the agent to go on."))
+        self._fail(KiroError(ErrorCode.CANCELLED, "The run was stopped", "The session is kept, and goes on with the next message or wake."))
         self.events.cut_short()
         _set(self._cancelled)
 
@@ -88,6 +88,8 @@ class TurnRun:
                 ending = await self._end_turn(failure)
                 self._turn.close_open_calls()
                 failure = failure and await self._accountant.explain(failure)
+            except asyncio.CancelledError:  # The event loop is ending. Nothing else cancels this task.
+                ending = await self._shared.slot.stop(0)
             except Exception as fault:
                 failure, ending = internal_error(fault), await self._shared.slot.stop(0)
             self._is_settled = True
@@ -114,6 +116,9 @@ class TurnRun:
             if failure.code is ErrorCode.STARTUP_TIMEOUT and exchange.lane:
                 return exchange.lane.explain_stall() or failure
             return failure
+        except asyncio.CancelledError:  # The event loop is ending, and has cancelled every task.
+            self.cancel(0)
+            return self._abort.result()
         except Exception as fault:
             return internal_error(fault)
         finally:

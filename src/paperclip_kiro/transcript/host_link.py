@@ -33,7 +33,7 @@ class HostLink:
         except (Exception, asyncio.CancelledError) as error:
             if limit.expired() and isinstance(error, TimeoutError):
                 self._given_up.append(callback)
-                logger.warning("A host callback did not return, and will not be called again in this run.")
+                logger.warning("A host callback did not return, and will not be called again in this session.")
             elif isinstance(error, asyncio.CancelledError) and (task := asyncio.current_task()) and task.cancelling():
                 raise
             else:

@@ -81,8 +81,8 @@ class AcpLane(Lane):
         blocks = [{"type": "text", "text": text}, *({"type": "image", **image.to_json()} for image in images)]
         params = {"sessionId": self.session_id, "prompt": blocks}
         self._answer = self._session.kiro.request("session/prompt", params, turn.on_answer)
+        self._session.listener.start_turn(self.turn)
         self.turn, turn.session_id, turn.model = turn, self.session_id, self.model
-        self._session.listener.start_turn()
         turn.begin()
         try:
             await asyncio.shield(self._answer)

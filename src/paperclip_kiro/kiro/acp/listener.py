@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import cast
 
+from cachetools import LRUCache
+
 from ... import diagnostics
 from ...contract.events import PermissionRequest, ToolStarted
 from ...contract.loose import Json, object_at, text_at
@@ -19,16 +21,22 @@ from .session_state import SessionState
 
 logger = diagnostics.get_logger(__name__)
 
+_STRAGGLERS_REMEMBERED = 64
+
 
 class SessionListener(Listener):
     def __init__(self, lane: Lane, state: SessionState) -> None:
         self._lane = lane
         self._state = state
         self._is_cancelling = False
+        self._stragglers: LRUCache[str, Turn] = LRUCache(_STRAGGLERS_REMEMBERED)
+        """The sessions of sub-agents that may have outlived a cancelled turn, and that turn."""
         self.open_questions: dict[asyncio.Task[None], Callable[[Json], None]] = {}
 
-    def start_turn(self) -> None:
+    def start_turn(self, last: Turn | None) -> None:
         self._is_cancelling = False
+        if last and last.stop_reason == "cancelled":
+            self._stragglers.update(dict.fromkeys(last.subagent_sessions, last))
 
     def approve_no_more(self) -> None:
         """Until the next turn. Kiro would otherwise go on waiting for the requests that the host still has."""
@@ -40,11 +48,11 @@ class SessionListener(Listener):
 
     def on_notification(self, method: str, params: object) -> None:
         self._state.on_notification(method, params)
-        if self._lane.turn:
-            self._lane.turn.on_notification(method, params)
+        if turn := self._turn_of(params):
+            turn.on_notification(method, params)
 
     def on_permission_request(self, params: object, answer: Callable[[Json], None]) -> None:
-        turn, config = self._lane.turn, self._lane.launch.config
+        turn, config = self._turn_of(params), self._lane.launch.config
         if self._is_cancelling or turn is None or turn.phase is not Phase.WORKING:
             answer(permissions.CANCELLED)
             return
@@ -68,6 +76,10 @@ class SessionListener(Listener):
     async def after_reading(self) -> None:
         await self._lane.keep_pace()
 
+    def _turn_of(self, params: object) -> Turn | None:
+        straggling = self._stragglers.get(text_at(params, "sessionId")) if self._stragglers else None
+        return straggling or self._lane.turn
+
     async def _ask_host(
         self, ask: AskPermission, turn: Turn, params: object, call: ToolCall | None, denial: Json
     ) -> None:
@@ -76,7 +88,9 @@ class SessionListener(Listener):
             # A plain function may wait for a person, which the event loop must not.
             verdict = ask(request) if inspect.iscoroutinefunction(ask) else await asyncio.to_thread(ask, request)
             is_allowed = (await verdict if inspect.isawaitable(verdict) else verdict) is True
-        except Exception:
+        except (Exception, asyncio.CancelledError):
+            if asyncio.current_task() not in self.open_questions:
+                raise  # The question was withdrawn.
             logger.exception("The permission callback failed, so its request is denied.")
             is_allowed = False
         commands = self._lane.launch.blueprint.commands
