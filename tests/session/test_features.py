@@ -1,8 +1,11 @@
 """What a program can give a session, and ask of it."""
 
 import asyncio
+import os
+import signal
 import threading
 
+import psutil
 import pytest
 
 import paperclip_kiro
@@ -20,7 +23,7 @@ from paperclip_kiro import (
     ToolStarted,
     hookspecs,
 )
-from tests.rig import REPLY, ROUTES, eventually, in_event_loop
+from tests.rig import REPLY, ROUTES, eventually, in_event_loop, wait_until
 
 RELEASED_NAMES = (
     "Adapter Agent AgentContext Controls ErrorCode ExecutionContext ExecutionResult Host HostTool Image Message "
@@ -82,6 +85,25 @@ async def test_the_model_and_effort_change_between_turns_and_the_session_stays(r
     assert [prompt["model"] for prompt in rig.prompts] == ["auto", "claude-opus-5", "claude-sonnet-5", "auto"]
     assert [prompt["effort"] for prompt in rig.prompts[1:3]] == ["low", "high"]
     assert len({prompt["sessionId"] for prompt in rig.prompts}) == 1
+
+
+@in_event_loop
+async def test_a_change_of_model_that_a_cancel_cuts_off_is_still_undone(rig, engine):
+    async with rig.session(engine) as kiro:
+        await kiro.prompt("One.")
+        stalled = psutil.Process(rig.prompts[0]["pid"])
+        stalled.suspend()
+        kiro.set_model("claude-opus-5")
+        cut_off = kiro.stream("Never sent.")
+        await asyncio.sleep(0.2)
+        kiro.cancel()
+        await asyncio.sleep(0.2)
+        stalled.resume()
+        assert not (await cut_off.report()).prompt_sent
+        kiro.set_model("auto")
+        report = await kiro.prompt("Two.")
+    assert report.model == rig.prompts[-1]["model"] == "auto"
+    assert rig.prompts[0]["pid"] == rig.prompts[-1]["pid"]
 
 
 @in_event_loop
@@ -242,3 +264,18 @@ def test_a_question_that_nobody_answers_does_not_hold_up_the_close(rig):
     kiro.cancel()
     assert not rig.survivors()
     never.set()
+
+
+def test_ctrl_c_cancels_a_blocking_turn_and_the_session_goes_on(rig):
+    rig.script(turns=[{"when": "Stuck", "steps": [{"hang": True}]}, {"steps": list(REPLY)}])
+    pressing = threading.Thread(target=lambda: wait_until(lambda: rig.prompts) and os.kill(os.getpid(), signal.SIGINT))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with BlockingKiroSession(rig.config) as kiro:
+            pressing.start()
+            with pytest.raises(KeyboardInterrupt):
+                kiro.prompt("Stuck.")
+            assert kiro.prompt("Next.").text == "Done."
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert len(rig.launches("acp")) == 1

@@ -112,7 +112,7 @@ async def test_each_turn_has_its_own_deadline(rig, engine):
 @pytest.mark.parametrize("how", ["cancel", "break", "cancel the task"])
 @in_event_loop
 async def test_a_turn_that_is_ended_early_keeps_the_process_and_leaves_the_next_nothing(rig, engine, how):
-    late = {"late": "Too late.", "credits": 0.125}
+    late = {"late": "Too late.", "credits": 0.125, "delay": 0.1}
     rig.script(turns=[{"when": "Stuck", "steps": [late, *STUCK["steps"]]}, OTHERWISE], meterCancelled=True)
     async with rig.session(engine) as kiro:
         if how == "cancel the task":

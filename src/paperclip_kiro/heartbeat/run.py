@@ -80,7 +80,7 @@ class _Heartbeat:
         self._log.cut_short()
 
     async def _see_turn_out(self) -> TurnReport:
-        report = await self._turn.report() if self._turn else TurnReport(self._run.run_id, remote_error())
+        report = await self._turn.ended() if self._turn else TurnReport(self._run.run_id, remote_error())
         if report.failure and report.failure.code.is_deadline:
             self._log.cut_short()
         if report.exit is None or report.exit.tree_ended:

@@ -98,6 +98,10 @@ class Lane(ABC):
         """Then Kiro's silence is no fault of its own."""
         return self.events.is_backed_up or self.launch.lent.is_busy()
 
+    async def await_stragglers(self) -> None:
+        """Frames name no turn. So after a cancel, the next prompt waits until Kiro has been quiet for a moment."""
+        return
+
     async def choose(self, choice: ModelChoice) -> None:
         """Change the model or effort of an open session."""
         return

@@ -167,6 +167,7 @@ class Turn:
 
     def on_answer(self, answer: object) -> None:
         self.phase = Phase.ANSWERED
+        self.hear()
         self.stop_reason = text_at(answer, "stopReason")
         counts = [amount_at(answer, "usage", key) for key in ("inputTokens", "outputTokens", "cachedReadTokens")]
         if any(counts):

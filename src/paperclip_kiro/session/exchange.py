@@ -73,6 +73,7 @@ class Exchange:
         lane.has_context = memory.saved is not None and memory.saved.session_id == lane.session_id
         if lane.has_context and not memory.obstacle(lane.launch, self._prompt):
             try:
+                await lane.await_stragglers()
                 await lane.choose(self._choose_model(lane))
                 await self._admit(lane, lambda: _balance_of_idle_kiro(lane))
                 return lane

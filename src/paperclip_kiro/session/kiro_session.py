@@ -46,7 +46,7 @@ class TurnStream:
         if self._is_over:
             raise StopAsyncIteration
         try:
-            event = await anext(self._turn.events, None) or await self.report()
+            event = await anext(self._turn.events, None) or await self.ended()
         except asyncio.CancelledError:
             self._turn.cancel()
             raise
@@ -54,13 +54,19 @@ class TurnStream:
         return event
 
     async def report(self) -> TurnReport:
-        """Waits for the turn's end, which a reader who is behind on its events may hold up."""
+        """Passes over the events that are left."""
+        async for _ in self:
+            pass
+        return await self.ended()
+
+    async def ended(self) -> TurnReport:
+        """For a task beside the one that reads the events. Unread, those hold the turn up."""
         return await asyncio.shield(self._turn.report)
 
     async def aclose(self) -> None:
         self._is_over = True
         self._turn.cancel()
-        await self.report()
+        await self.ended()
 
     def __del__(self) -> None:
         # A `break` calls nothing else, and the next prompt may follow at once.
@@ -148,10 +154,7 @@ class KiroSession:
         """One turn. A failure is a report with an error code, not an exception."""
         if self._turn and self._turn.is_under_way:
             await asyncio.sleep(0)  # A task that was cancelled just now has yet to hear of it.
-        turn = self.stream(prompt, images=images, merge_text=True)
-        async for _ in turn:
-            pass
-        return await turn.report()
+        return await self.stream(prompt, images=images, merge_text=True).report()
 
     def cancel(self, *, within_sec: float = float("inf")) -> asyncio.Future[Any]:
         """Ends the turn, and keeps Kiro if it obeys in time. The result may be awaited, for the turn's end."""

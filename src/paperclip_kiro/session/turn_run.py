@@ -53,7 +53,13 @@ class TurnRun:
 
     def cancel(self, longest_grace: float = float("inf")) -> None:
         self._must_end_by = min(self._must_end_by, time.monotonic() + longest_grace)
-        self._fail(KiroError(ErrorCode.CANCELLED, "The run was stopped", "The session is kept, and goes on with the next message or wake."))
+        self._fail(
+            KiroError(
+                ErrorCode.CANCELLED,
+                "The run was stopped",
+                "The session is kept, and goes on with the next message or wake.",
+            )
+        )
         self.events.cut_short()
         _set(self._cancelled)
 
@@ -139,7 +145,9 @@ class TurnRun:
             await lane.interrupt(0)
         lane.launch.lent.cancel_calls()
         await self._accountant.read_closing_balance(lane.balance, turn.prompt_sent)
-        if slot.can_stay and (turn.prompt_sent or lane.has_context):
+        # One that could not even give its balance may be stuck, and a new one costs no credit.
+        may_be_stuck = failure is not None and failure.code is ErrorCode.SERVICE_FAULT
+        if slot.can_stay and (turn.prompt_sent or (lane.has_context and not may_be_stuck)):
             slot.leave_idle()
             return None
         ending = await self._stopping_step("stop_transport", slot.stop)

@@ -111,6 +111,7 @@ class V2(Dialect):
         state.model = replace(state.model, current=model)
 
     async def set_effort(self, kiro: Connection, state: SessionState, effort: str) -> bool:
+        state.effort = replace(state.effort, current="")  # Until Kiro has answered.
         try:
             answer = await _run_command(kiro, state.session_id, "effort", {"value": effort})
         except RpcError:
@@ -166,6 +167,7 @@ class V3(Dialect):
         if state.model.current != AUTO_MODEL:
             await kiro.until(lambda: state.effort.offered, _LATE_NEWS_SECONDS)
         if is_offered := effort in state.effort.offered:
+            state.effort = replace(state.effort, current="")  # Until Kiro has answered.
             await _set_option(kiro, state, "effortLevel", effort)
         return is_offered
 

@@ -1,6 +1,7 @@
 """A session over ACP, whose process can serve many turns."""
 
 import asyncio
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -21,6 +22,7 @@ from .session import AcpSession
 _ABANDONED_GRACE_SECONDS = 2.0
 _CLOSE_SESSION_SECONDS = 2.0
 _STEER_SECONDS = 10.0
+_QUIET_SECONDS, _MOST_STRAGGLING_SECONDS = 0.5, 3.0
 _NO_CHOICE = ModelChoice(AUTO_MODEL, None)
 
 
@@ -46,10 +48,19 @@ class AcpLane(Lane):
         self.is_open, self.has_context = True, saved is not None
         self._report_session()
 
+    async def await_stragglers(self) -> None:
+        last, give_up_at = self.turn, time.monotonic() + _MOST_STRAGGLING_SECONDS
+        while last and last.stop_reason == "cancelled":
+            if (left := min(last.last_heard + _QUIET_SECONDS, give_up_at) - time.monotonic()) <= 0:
+                return
+            await asyncio.sleep(left)
+
     async def choose(self, choice: ModelChoice) -> None:
         if self._session and choice != self._choice:
+            # Should this be cut off halfway, what Kiro has is not known, and the next choice is sent whatever it is.
+            before, self._choice = self._choice, ModelChoice("", self._choice.effort or choice.effort)
             try:
-                self.model, self._choice = await self._session.choose(choice, self._choice), choice
+                self.model, self._choice = await self._session.choose(choice, before), choice
             except RpcError as error:
                 raise failures.from_rpc(error) from None
 

@@ -1,6 +1,7 @@
 """One process and its session, from `initialize` to the point where a prompt is safe to send."""
 
 import asyncio
+from dataclasses import replace
 
 from ...contract.config import AUTO_MODEL
 from ...contract.config_form import named
@@ -58,6 +59,7 @@ class AcpSession:
             await self.dialect.wait_for_models(self.kiro, state)
             model = settle_model(wanted.model, state.model.offered, state.warn, is_the_profiles=wanted.is_the_profiles)
             if model != state.model.current:
+                state.model = replace(state.model, current="")  # Until Kiro has answered.
                 await self.dialect.set_model(self.kiro, state, model)
         if wanted.effort or before.effort:
             await self.dialect.wait_for_models(self.kiro, state)
