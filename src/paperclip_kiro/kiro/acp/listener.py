@@ -10,6 +10,7 @@ from cachetools import LRUCache
 from ... import diagnostics
 from ...contract.events import PermissionRequest, ToolStarted
 from ...contract.loose import Json, object_at, text_at
+from ...tools.toolbox import in_daemon_thread
 from ...transcript.excerpts import fit
 from ..failures import needs_a_person
 from ..lane import AskPermission, Lane
@@ -86,7 +87,8 @@ class SessionListener(Listener):
         request = self._request_for_host(params, call or ToolCall())
         try:
             # A plain function may wait for a person, which the event loop must not.
-            verdict = ask(request) if inspect.iscoroutinefunction(ask) else await asyncio.to_thread(ask, request)
+            is_async = inspect.iscoroutinefunction(ask)
+            verdict = ask(request) if is_async else await in_daemon_thread(lambda: ask(request))
             is_allowed = (await verdict if inspect.isawaitable(verdict) else verdict) is True
         except (Exception, asyncio.CancelledError):
             if asyncio.current_task() not in self.open_questions:
