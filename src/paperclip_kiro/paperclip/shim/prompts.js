@@ -19,7 +19,8 @@ export async function wordTheWake(ctx) {
     };
     return { prompt: word(server, ctx, false), resumedPrompt: word(server, ctx, true), runEnv };
   } catch (error) {
-    await ctx.onLog("stderr", `[warning] The adapter words this wake itself, without Paperclip's help: ${error.message}\n`);
+    const warning = `[warning] The adapter words this wake itself, without Paperclip's help: ${error.message}\n`;
+    await ctx.onLog("stderr", warning);
     return {};
   }
 }

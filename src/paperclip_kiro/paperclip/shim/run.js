@@ -94,11 +94,13 @@ async function resultWithoutWorker(error, server, ctx) {
     // Without this the server holds the task, and no comment wakes it.
     resultJson.conversationContinuation = "continue_conversation_v1";
     if (ctx.signal?.aborted) {
-      resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt: new Date().toISOString(), forced: true };
+      const acknowledgedAt = new Date().toISOString();
+      resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt, forced: true };
     }
     await server.tellOfStop().catch(warn);
   }
-  if (ctx.context.scheduledRetryAttempt >= LAST_RETRY && !ctx.signal?.aborted) await tellTheTask(error, ctx).catch(warn);
+  const needsAPerson = ctx.context.scheduledRetryAttempt >= LAST_RETRY && !ctx.signal?.aborted;
+  if (needsAPerson) await tellTheTask(error, ctx).catch(warn);
   // With no price the run would fill a hard-stop budget. What it really cost goes with the agent's next run.
   const price = ctx.onUsage && { provider: "kiro", biller: "kiro", costUsd: 0, costStatus: "estimated" };
   return {

@@ -1,5 +1,5 @@
 // The plugin's process. It passes the page's questions to Python, and Python's calls of Paperclip back to the page.
-// It speaks the few lines of Paperclip's protocol itself, as the SDK cannot be imported from outside the server's folder.
+// It speaks the few lines of Paperclip's protocol itself, since only the server knows where its SDK is.
 import { randomUUID } from "node:crypto";
 import { readFileSync } from "node:fs";
 import { createInterface } from "node:readline";

@@ -114,8 +114,8 @@ function useAnswer(question, companyId, { refreshes } = { refreshes: true }) {
 function whenLoaded(state, reload, draw) {
   if (!state) return box("flex items-center gap-2 text-sm text-muted-foreground", h(Spinner), "Loading…");
   if (!state.error) return box("space-y-4", ...draw(state));
-  const retry = h("button", { className: `${BUTTON} border border-border hover:bg-accent`, onClick: reload }, "Try again");
-  return notice(`This could not be loaded. ${state.error}`, retry);
+  const press = { className: `${BUTTON} border border-border hover:bg-accent`, onClick: reload };
+  return notice(`This could not be loaded. ${state.error}`, h("button", press, "Try again"));
 }
 
 function Link({ to, ...rest }) {
@@ -135,6 +135,7 @@ function notice(text, action) {
 }
 
 const stopNotice = (stop) => notice(stop.agentName ? `${stop.agentName}: ${stop.message}` : stop.message);
+const dot = (background) => h("span", { className: "h-2 w-2 shrink-0 rounded-full", style: { background } });
 const empty = (text) => h("p", { className: "text-sm text-muted-foreground" }, text);
 
 function meter(share, color) {
@@ -177,12 +178,13 @@ function chart({ days, planCreditsPerDay: evenPace }) {
     const style = credits ? { height: height(credits), minHeight: 2, background } : { height: 2 };
     return h("div", { role: "img", title: label, "aria-label": label, className: "flex-1 bg-muted", style });
   };
-  const line = { position: "absolute", insetInline: 0, bottom: height(evenPace), borderTop: `1px dashed ${TONES.none}` };
+  const dashed = { position: "absolute", insetInline: 0, borderTop: `1px dashed ${TONES.none}` };
+  const paceLine = evenPace && h("div", { style: { ...dashed, bottom: height(evenPace) } });
   const labels = [days[0], days.at(-1)].map((row) => h("span", null, day(row.name)));
   const legend = [`Busiest day: ${amount(peak)}`, evenPace && `Dashed: the plan's pace, ${amount(evenPace)} a day`];
   return box(
     "space-y-1",
-    h("div", { className: "relative flex h-20 items-end gap-0.5" }, ...days.map(bar), evenPace && h("div", { style: line })),
+    box("relative flex h-20 items-end gap-0.5", ...days.map(bar), paceLine),
     box(`flex justify-between ${QUIET}`, ...labels),
     note(legend.filter(Boolean).join(" · ")),
   );
@@ -226,7 +228,7 @@ function runs(recent) {
     run.taskName && h(Link, { to: `/issues/${run.taskId}`, style: WRAP }, run.taskName),
     box(
       "flex items-center gap-2",
-      h("span", { className: "h-2 w-2 shrink-0 rounded-full", style: { background: TONES[OUTCOMES[run.outcome] ?? "none"] } }),
+      dot(TONES[OUTCOMES[run.outcome] ?? "none"]),
       h("span", { className: "capitalize" }, run.outcome),
       run.errorCode && h("code", { className: QUIET }, run.errorCode),
     ),
@@ -246,8 +248,9 @@ function StoppedTasks({ companyId }) {
     setWoken(await ask("wake", { taskIds: tasks.map((task) => task.id) }));
     setWaking(false);
   };
+  const tag = (text) => h("code", { className: `${QUIET} mr-2 whitespace-nowrap` }, text);
   const row = (task) => [
-    h(Link, { to: `/issues/${task.identifier}` }, h("code", { className: `${QUIET} mr-2 whitespace-nowrap` }, task.identifier), task.title),
+    h(Link, { to: `/issues/${task.identifier}` }, tag(task.identifier), task.title),
     task.agent,
     h("div", { style: WRAP }, withCode(task.reason), task.obstacle && note(`Not woken: ${task.obstacle}`)),
   ];
