@@ -110,7 +110,7 @@ def test_a_kiro_that_is_no_program_is_blamed(rig):
 
 def test_a_second_stop_hastens_the_first(rig):
     async def stop_twice():
-        tree = ProcessTree(Command(["/bin/sh", "-c", "trap '' TERM; echo; sleep 600"], {}, rig.workspace))
+        tree = ProcessTree(Command(["/bin/sh", "-c", "trap '' TERM; echo; exec sleep 600"], {}, rig.workspace))
         await tree.stdout.read()
         patient = asyncio.create_task(tree.stop(600))
         await asyncio.sleep(0)
