@@ -94,6 +94,7 @@ def test_the_button_wakes_a_stopped_task_once_its_cause_is_gone(company, page):
 
     expect(stopped).to_contain_text("Woke 1 task.")
     poll(lambda: agent.status_of(task) == "done")
+    agent.succeeded(len(agent.runs()))
 
 
 def test_the_page_says_that_it_is_loading_or_has_failed_and_tries_again(company, page):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
 
-LATER_CALLBACKS = ("onUsage", "onProviderStopped", "getFreshSessionHandoff", "onExecutionPhase")
+LATER_CALLBACKS = ("onUsage", "getFreshSessionHandoff", "onExecutionPhase")
 
 
 @dataclass(frozen=True)

@@ -135,6 +135,15 @@ test("a reload retires the old worker once its run has ended", async (t) => {
   assert.equal((await rig.run(reloaded)).summary, "Done.");
 });
 
+test("a stop that comes when the worker has all but answered is acknowledged", async (t) => {
+  const rig = new Rig(t);
+  const late = { aborted: false, addEventListener() {}, removeEventListener() {} };
+
+  const run = await rig.run(await rig.load(), {}, { signal: late, onEvent: () => (late.aborted = true) });
+
+  assert.deepEqual([run.summary, run.resultJson.executionCancellation?.state], ["Done.", "acknowledged"]);
+});
+
 test("a run that is stopped before it starts is acknowledged, and sends no prompt", async (t) => {
   const rig = new Rig(t);
   const stop = new AbortController();

@@ -104,6 +104,9 @@ def _controls(call: Call, offers: list[str]) -> Controls:
         if "onUsage" in offers:
             await call.ask("onUsage", OPENING_RECEIPT)
 
+    async def note_stop() -> None:
+        call.tell("onProviderStopped")  # The shim waits for the server's answer before it returns the result.
+
     async def handoff() -> str:
         return text_at(await call.ask("getFreshSessionHandoff"))
 
@@ -117,7 +120,7 @@ def _controls(call: Call, offers: list[str]) -> Controls:
         on_meta=partial(tell, "onMeta"),
         on_spawn=note_spawn,
         cancel=call.cancel,
-        on_provider_stopped=partial(call.ask, "onProviderStopped") if "onProviderStopped" in offers else None,
+        on_provider_stopped=note_stop,
         fresh_session_handoff=handoff if "getFreshSessionHandoff" in offers else None,
         on_phase=mark_phase if "onExecutionPhase" in offers else None,
     )

@@ -6,7 +6,7 @@ const { wordTheWake } = await import(`./prompts.js${new URL(import.meta.url).sea
 
 const PLAIN_CALLBACKS = ["onLog", "onRuntimeProgress", "onEvent", "onMeta", "onUsage"];
 // Releases differ in these, and the worker tells them apart by which ones it is offered.
-const LATER_CALLBACKS = ["onUsage", "onProviderStopped", "getFreshSessionHandoff", "onExecutionPhase"];
+const LATER_CALLBACKS = ["onUsage", "getFreshSessionHandoff", "onExecutionPhase"];
 const KEEPER_WAIT_MS = 15_000;
 const LAST_RETRY = 2;
 const NOTE_WAIT_MS = 5000;
@@ -28,7 +28,9 @@ export async function execute(call, ctx) {
       ...(await wordTheWake(ctx)),
     };
     const offers = LATER_CALLBACKS.filter((name) => typeof ctx[name] === "function");
-    return await call("execute", { ...run, offers }, server.callbacks(), ctx.signal);
+    const result = await call("execute", { ...run, offers }, server.callbacks(), ctx.signal);
+    if (server.nothingRuns) await confirmStop(result.resultJson, server, ctx);
+    return result;
   } catch (error) {
     return await resultWithoutWorker(error, server, ctx);
   } finally {
@@ -45,6 +47,11 @@ class ServerSide {
 
   constructor(ctx) {
     this.#ctx = ctx;
+  }
+
+  /** Kiro was never started, or the worker has seen the last of its processes end. */
+  get nothingRuns() {
+    return this.keeper === undefined || this.#toldOfStop !== undefined;
   }
 
   callbacks() {
@@ -84,6 +91,13 @@ class ServerSide {
   }
 }
 
+// A Stop can come after the worker has made its result. Unacknowledged, it shows the operator an error.
+async function confirmStop(resultJson, server, ctx, { forced } = { forced: false }) {
+  await server.tellOfStop().catch(warn);
+  if (!ctx.signal?.aborted) return;
+  resultJson.executionCancellation ??= { state: "acknowledged", acknowledgedAt: new Date().toISOString(), forced };
+}
+
 async function resultWithoutWorker(error, server, ctx) {
   const started = server.keeper !== undefined;
   const resultJson = {
@@ -93,11 +107,7 @@ async function resultWithoutWorker(error, server, ctx) {
   if (!started || (await hasExited(server.keeper))) {
     // Without this the server holds the task, and no comment wakes it.
     resultJson.conversationContinuation = "continue_conversation_v1";
-    if (ctx.signal?.aborted) {
-      const acknowledgedAt = new Date().toISOString();
-      resultJson.executionCancellation = { state: "acknowledged", acknowledgedAt, forced: true };
-    }
-    await server.tellOfStop().catch(warn);
+    await confirmStop(resultJson, server, ctx, { forced: true });
   }
   const needsAPerson = ctx.context.scheduledRetryAttempt >= LAST_RETRY && !ctx.signal?.aborted;
   if (needsAPerson) await tellTheTask(error, ctx).catch(warn);
