@@ -36,7 +36,7 @@ def remember(context: ExecutionContext, result: ExecutionResult) -> None:
     last = {"sessionParams": result.session_params, "model": text_at(context.config, "model")}
     file = _file_for(Path(result.session_params["cwd"]))
     try:
-        (make_state_dir() / file.parent.name).mkdir(exist_ok=True)
+        (make_state_dir() / file.parent.name).mkdir(mode=0o700, exist_ok=True)
         with staged(file.parent, json.dumps(last).encode()) as ready:
             ready.replace(file)
     except OSError as error:
