@@ -36,6 +36,7 @@ class Paperclip:
         self._program = [toolchain.node, toolchain.paperclip / "node_modules/paperclipai/dist/index.js"]
         self._client = httpx.Client(base_url=f"{self.url}/api/", trust_env=False, timeout=PATIENCE_SECONDS)
         self._process = None
+        self._orphans = []
         for name in ("bin", "home", "tmp"):
             (folder / name).mkdir(parents=True)
         (folder / "tmp").chmod(0o1777)
@@ -74,9 +75,17 @@ class Paperclip:
             return
         family = [self._process, *self._process.children(recursive=True)]
         self._process.terminate()
-        for straggler in psutil.wait_procs(family, timeout=30)[1]:
+        _wait_or_kill(family)
+        for orphan in self._orphans:
             with contextlib.suppress(psutil.Error):
-                straggler.kill()
+                orphan.terminate()
+        _wait_or_kill(self._orphans)
+
+    def crash(self):
+        """The database outlives it, and the next start takes that over."""
+        self._orphans += self._process.children(recursive=True)
+        self._process.kill()
+        self._process.wait()
 
     def script(self, **scenario):
         """What Kiro does when no agent's `env` says otherwise: in the wizard, and for models and quota."""
@@ -120,6 +129,12 @@ class Paperclip:
         assert self._process.poll() is None, self.log.read_text()
         with contextlib.suppress(httpx.TransportError, ValueError):
             return self._client.get("health").json().get("status") == "ok"
+
+
+def _wait_or_kill(processes):
+    for straggler in psutil.wait_procs(processes, timeout=30)[1]:
+        with contextlib.suppress(psutil.Error):
+            straggler.kill()
 
 
 def _free_port():

@@ -129,3 +129,29 @@ def test_resume_leaves_alone_what_a_person_blocked_paused_or_stopped(night, serv
     assert "reserveCredits" in listed["limited"]["obstacle"]
     assert "blocked" in listed["blocked"]["obstacle"]
     assert "stopped" not in listed
+
+
+def test_a_crash_and_an_immediate_start(night, server):
+    """Paperclip then never releases the runs' leases. Once it has put a task on hold, that hold stays."""
+    for name in ("prompt", "late"):
+        night.begin(name, {}, {"daemon": True}, HANG)
+    poll(lambda: all(agent.kiro.journal("daemon") for agent in night.agents.values()))
+    server.crash()
+    for agent in night.agents.values():
+        agent.kiro.script(*FINISH)
+    server.start()
+
+    assert night.resume("--yes", "--agent", "prompt")["prompt"]["woken"]
+    night.wait_for("prompt")
+
+    held = f"issues/{night.tasks['late']['id']}"
+    poll(lambda: server.get(held)["executionBlocker"])
+    assert "Cancel it, then give the work to a new task" in night.resume("--yes")["late"]["obstacle"]
+    server.call("PATCH", held, {"status": "cancelled"})
+    # Until that one is cancelled, the server answers the same title with the same task.
+    again = {key: night.tasks["late"][key] for key in ("title", "description", "status", "assigneeAgentId")}
+    night.tasks["late"] = server.post(f"{night.company.path}/issues", **again)
+    night.wait_for("late")
+    night.company.wait_for_quiet()
+    assert night.resume() == {}
+    assert not [process for agent in night.agents.values() for process in agent.kiro.survivors()]

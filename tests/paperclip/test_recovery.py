@@ -150,6 +150,11 @@ def test_a_task_parked_until_the_reset_says_so(rig, task):
     [note] = task.notes
     assert "tries again on 2099-01-01" in note
 
+    task.retry()
+    assert task.notes == [note]
+    task.retry()
+    assert ["retries have not helped" in note for note in task.notes] == [False, True]
+
 
 def test_no_note_goes_where_it_would_wake_another_agent_or_is_not_needed(rig, task):
     for change in ({"assigneeAgentId": "agent-2"}, {"assigneeAgentId": "agent-1", "status": "done"}):

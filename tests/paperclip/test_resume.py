@@ -68,7 +68,7 @@ def test_it_wakes_the_tasks_whose_cause_is_gone(rig, server):
         ("kiro_credit_limit", True),
         ("kiro_throttled", True),
     ]
-    assert "nothing has changed" in tasks["OLD-1"]["obstacle"]
+    assert "settings nor the task" in tasks["OLD-1"]["obstacle"]
     assert tasks["OLD-2"]["obstacle"] == "Kiro is not signed in. Log in."
     assert changes(server) == [
         "POST issues/OLD-3/scheduled-retry/retry-now",
@@ -106,13 +106,44 @@ def test_a_hold_stays_while_its_run_has_a_process(rig, server):
 
 
 def test_a_hold_that_paperclip_cannot_lift_is_explained(rig, server):
-    server.routes["GET issues/OLD-1/runs"][0]["environmentLease"] = {"status": "active"}
-    server.routes["GET heartbeat-runs/OLD-1-run-1"] |= {"status": "interrupted", "errorCode": "orphaned_running_run"}
+    server.routes["GET issues/OLD-1/runs"][0] |= {"status": "interrupted", "environmentLease": {"status": "active"}}
+    server.routes["GET heartbeat-runs/OLD-1-run-1"]["errorCode"] = "orphaned_running_run"
 
     task = resume(rig, "--yes", "--agent", "slow")["OLD-1"]
 
     assert (task["code"], changes(server)) == ("restart", [])
-    assert "a new task" in task["obstacle"]
+    assert "Cancel it, then give the work to a new task" in task["obstacle"]
+
+
+@pytest.mark.parametrize(("server_start", "woken"), [("00:00:01", ["OLD-5"]), ("00:00:00", [])])
+def test_a_run_that_died_with_the_server_is_woken_before_paperclip_holds_it(rig, server, server_start, woken):
+    routes = server.routes
+    routes["GET health"] = {"serverInfo": {"processStartedAt": f"2030-01-01T{server_start}.000Z"}}
+    run = routes["GET issues/OLD-5/runs"][0]
+    run["status"] = "running"
+    claimed = {"status": "running", "resultJson": None, "controllerLeaseExpiresAt": "2030-01-01T00:01:00.500Z"}
+    routes[f"GET heartbeat-runs/{run['runId']}"] |= claimed
+
+    tasks = resume(rig, "--yes", "--agent", run["agentId"])
+
+    assert [name for name, task in tasks.items() if task["code"] == "restart"] == woken
+    assert changes(server) == [f"POST issues/{name}/comments" for name in woken]
+
+
+def test_a_retry_that_is_waiting_out_an_outage_is_not_used_up(rig, server):
+    server.routes["GET issues/OLD-5"]["scheduledRetry"] = {"scheduledRetryAt": LATER}
+
+    assert "by itself on 2100-01-01 at 00:00 UTC" in resume(rig, "--yes")["OLD-5"]["obstacle"]
+    assert not [route for route in changes(server) if "OLD-5" in route]
+
+
+def test_an_agent_that_cannot_be_tested_does_not_keep_the_others_asleep(rig, server):
+    server.routes[SELF_TEST] = lambda test: {"checks": "none"} if test["agentId"] == "out" else PASSED
+
+    tasks = resume(rig, "--yes")
+
+    assert "could not be tested" in tasks["OLD-2"]["obstacle"]
+    assert [name for name, task in tasks.items() if task["woken"]] == ["OLD-3", "OLD-4", "OLD-5"]
 
 
 def test_what_somebody_blocked_paused_or_stopped_is_left_alone(rig, server):
@@ -162,7 +193,9 @@ def test_one_refusal_does_not_keep_the_others_asleep(rig, server):
     assert "Woke OLD-3, OLD-4, OLD-5." in completed.stdout
 
 
-def test_an_unknown_agent(rig, server):
+def test_an_agent_is_found_by_its_name_in_any_case(rig, server):
+    assert list(resume(rig, "--agent", "OUT")) == ["OLD-2"]
+
     completed = rig.cli("resume", "--agent", "nobody")
 
     assert completed.returncode == 1

@@ -1,11 +1,19 @@
 """The tool that is lent to an agent without a shell."""
 
+import json
+from pathlib import Path
+
 import pytest
 
+from paperclip_kiro import Controls
+from paperclip_kiro.launch import blueprint
+from paperclip_kiro.paperclip.recovery.task_tool import with_task_tool
 from tests.paperclip.stand_in import standing_in
 from tests.paperclip.worker_process import WorkerProcess
-from tests.rig import RUN_TOKEN
+from tests.rig import RUN_TOKEN, adapter, in_event_loop
 
+# A reviewer's session parameters as the first release stored them, and the simulator's record of that session.
+RELEASED = Path(__file__).with_name("released_reviewer.json")
 REVIEWER = {"permissionMode": "approve-reads"}
 TASK = {"issueId": "task-1"}
 PATCH, COMMENT = "PATCH issues/task-1", "POST issues/task-1/comments"
@@ -78,11 +86,22 @@ def test_only_an_agent_with_a_task_and_no_shell_gets_it(rig, worker):
     assert gets_it({})
 
 
-def test_a_session_that_began_without_the_tool_goes_on_with_it(rig, server, worker, engine):
-    before = rig.run(engine | REVIEWER).ok()
+@in_event_loop
+async def test_a_session_of_the_first_release_goes_on_with_the_tool(rig, server, engine, monkeypatch):
+    released = json.loads(RELEASED.read_text())[engine["agentEngine"]]
+    stored = _moved(released, released["folder"], rig.folder)
+    rig.write(rig.kiro_home / f"sessions/cli/{stored['record']['id']}.sim.json", stored["record"])
+    digest = blueprint._digest  # It covers the agent's folders, which cannot be where that release had them.
+    monkeypatch.setattr(blueprint, "_digest", lambda shape: digest(_moved(shape, rig.folder, released["folder"])))
     rig.script(update(comment="Fine.", status="done"), {"say": "Reviewed."})
+    run = rig.context(engine | REVIEWER, stored["sessionParams"], context=TASK, auth_token=RUN_TOKEN)
 
-    after = worker.run(engine | REVIEWER, session=before.session, context=TASK)
+    async with with_task_tool(run) as equipped:
+        result = await adapter.execute(equipped, Controls())
 
-    assert after["sessionDisplayId"] == before.result.session_display_id
-    assert server.bodies(PATCH)
+    assert result.session_display_id == stored["record"]["id"]
+    assert server.bodies(PATCH) == [{"status": "done", "comment": "Fine."}]
+
+
+def _moved(value, old_folder, new_folder):
+    return json.loads(json.dumps(value).replace(str(old_folder), str(new_folder)))

@@ -67,8 +67,9 @@ async def _settle(
     """Sets the time of a failed run's retry, calls a person if one is needed, and records both for that retry."""
     now = datetime.now(UTC)
     result = retries.backed_off(result, run.context, now)
-    if not failure.noted and not controls.cancel.is_set() and (note := notes.note_for(run, result, now)):
-        failure = failure.model_copy(update={"noted": await notes.post(run, note)})
+    note = None if controls.cancel.is_set() else notes.note_for(run, result, now)
+    if note and notes.heading_of(note) != failure.noted and await notes.post(run, note):
+        failure = failure.model_copy(update={"noted": notes.heading_of(note)})
     return _with_details(result, {retries.RECORD_KEY: failure.to_json()})
 
 

@@ -28,20 +28,23 @@ _LATEST_COMMENTS = 10
 def note_for(run: ExecutionContext, result: ExecutionResult, now: datetime) -> str | None:
     """None while the work may yet go on by itself, and soon."""
     retry_at = datetime.fromisoformat(result.retry_not_before) if result.retry_not_before else now
+    state = "Kiro has stopped"
     if "conversationContinuation" not in result.result_json:
-        way_on = "A process of this run may still be alive, so Paperclip holds the task. Run `paperclip-kiro resume`."
+        state = "Paperclip holds this task"
+        way_on = "A process of this run may still be alive. Run `paperclip-kiro resume`."
     elif result.error_code not in MAY_PASS:
         way_on = "When that is put right, comment here or run `paperclip-kiro resume`."
     elif not retries_left(run.context):
         way_on = "Two retries have not helped. To go on, comment here or run `paperclip-kiro resume`."
     elif retry_at - now > _LONGEST_SILENT_WAIT:
+        state = "Kiro is waiting"
         way_on = (
             f"Paperclip tries again on {retry_at:%Y-%m-%d at %H:%M} UTC. "
             "To go on sooner, put that right, then comment here or run `paperclip-kiro resume`."
         )
     else:
         return None
-    return f"**Kiro has stopped: `{result.error_code}`**\n\n{_as_text(result.error_message or '')}\n\n{way_on}"
+    return f"**{state}: `{result.error_code}`**\n\n{_as_text(result.error_message or '')}\n\n{way_on}"
 
 
 async def post(run: ExecutionContext, note: str) -> bool:
@@ -52,7 +55,7 @@ async def post(run: ExecutionContext, note: str) -> bool:
         task = await call_as_agent(run, "GET", "issues", run.task_id)
         if text_at(task, "assigneeAgentId") != run.agent.id or text_at(task, "status") in ("done", "cancelled"):
             return False
-        if _heading(await _last_word(run)) != _heading(note):
+        if heading_of(await _last_word(run)) != heading_of(note):
             await call_as_agent(run, "POST", "issues", run.task_id, "comments", body={"body": note})
     except PaperclipError as error:
         logger.warning("The task's thread was not told why its run has stopped. %s", error)
@@ -67,7 +70,8 @@ async def _last_word(run: ExecutionContext) -> str:
     return next((text_at(comment, "body") for comment in comments if text_at(comment, "authorType") != "system"), "")
 
 
-def _heading(comment: str) -> str:
+def heading_of(comment: str) -> str:
+    """Two notes with the same heading bring the same news."""
     return comment.partition("\n")[0]
 
 

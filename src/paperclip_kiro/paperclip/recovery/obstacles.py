@@ -1,10 +1,13 @@
 """Why a stopped task should not be woken yet. Each answer is a sentence for the operator, or None."""
 
+from datetime import datetime
+
 import psutil
 
 from ...contract.loose import Json, dig, list_at, text_at
-from ..api import Board
+from ..api import Board, PaperclipError
 from ..server_checks import checks_on_server
+from .retries import OUTAGES
 from .stops import RESTART, Stop
 
 _SHAPING_ACTIONS = ("agent.instructions_", "agent.skills_synced")
@@ -31,9 +34,9 @@ def standing_in_the_way(board: Board, stop: Stop) -> str | None:
     if stop.hold and stop.has_lost_its_lease:
         return (
             "Paperclip crashed during the run and never released its environment, so it refuses to free the task "
-            "(paperclipai/paperclip issue 13808). Give the work to a new task, and cancel this one."
+            "(paperclipai/paperclip issue 13808). Cancel it, then give the work to a new task."
         )
-    if stop.hold and (pids := _processes_of(text_at(stop.hold, "runId"))):
+    if (stop.hold or stop.failure.code == RESTART) and (pids := _processes_of(stop)):
         return f"Its run still has processes: {', '.join(map(str, pids))}. End them."
     if stop.hold and not stop.hold.get("recoveryActionId"):
         return text_at(stop.hold, "nextAction")
@@ -51,18 +54,19 @@ class Causes:
         # A comment on a held task asked for a run and got none.
         if stop.failure.code == RESTART or (stop.hold and self._has_new_words(stop)):
             return None
+        # No test shows that an outage is over, and to wake the task now would use up a retry that is to outlast it.
+        if stop.failure.code in OUTAGES and (due := text_at(stop.task, "scheduledRetry", "scheduledRetryAt")):
+            return f"Paperclip tries again by itself on {datetime.fromisoformat(due):%Y-%m-%d at %H:%M} UTC."
         if not stop.failure.would_repeat:
             return self._fault_of(stop.agent)
         if self._has_new_settings(stop) or self._has_new_words(stop):
             return None
         otherwise = "comment on the task, then resume it" if stop.hold else "comment on the task"
-        return f"It would end the same way, since nothing has changed. Change the agent's settings, or {otherwise}."
+        return f"Neither the agent's settings nor the task has changed since. Change one of them, or {otherwise}."
 
     def _fault_of(self, agent: Json) -> str | None:
         if agent["id"] not in self._faults:
-            checks = checks_on_server(self._board, agent)
-            fault = next((c for c in checks if c.level == "error" and c.code not in _STOPPING_NO_RUN), None)
-            self._faults[agent["id"]] = f"{fault.message} {fault.hint or ''}".strip() if fault else None
+            self._faults[agent["id"]] = _first_fault(self._board, agent)
         return self._faults[agent["id"]]
 
     def _has_new_settings(self, stop: Stop) -> bool:
@@ -83,6 +87,15 @@ class Causes:
         )
 
 
+def _first_fault(board: Board, agent: Json) -> str | None:
+    try:
+        checks = checks_on_server(board, agent)
+    except PaperclipError as error:
+        return f"{agent['name']} could not be tested. {error}"
+    fault = next((check for check in checks if check.level == "error" and check.code not in _STOPPING_NO_RUN), None)
+    return f"{fault.message} {fault.hint or ''}".strip() if fault else None
+
+
 def _was_blocked_on_purpose(board: Board, task: Json) -> bool:
     """By a person or an agent. Paperclip's own recovery blocks a failed run's task too."""
     moves = [e for e in _activity(board, task) if e["action"] == "issue.updated" and text_at(e, "details", "status")]
@@ -95,7 +108,7 @@ def _activity(board: Board, task: Json) -> list[Json]:
     return board.list_of("issues", task["id"], "activity", each="action")
 
 
-def _processes_of(run_id: str) -> list[int]:
-    """Those on this machine that we may look at. Paperclip checks Kiro's own process and group itself."""
-    everything = psutil.process_iter(["environ"]) if run_id else ()
+def _processes_of(stop: Stop) -> list[int]:
+    """Those on this machine that we may look at. Before it lifts a hold, Paperclip checks Kiro's own itself."""
+    run_id, everything = stop.hold.get("runId") or stop.run["runId"], psutil.process_iter(["environ"])
     return [process.pid for process in everything if text_at(process.info, "environ", "PAPERCLIP_RUN_ID") == run_id]

@@ -38,7 +38,8 @@ def stopped_tasks(
 ) -> list[StoppedTask]:
     """`company` and `agent` are ids or names. Checking the causes takes a self-test of each agent concerned."""
     everyone = board.agents_of_type(ADAPTER_TYPE, company)
-    agents = {found["id"]: found for found in everyone if agent in (None, found["id"], found["name"])}
+    wanted = agent and agent.casefold()
+    agents = {found["id"]: found for found in everyone if wanted in (None, found["id"], found["name"].casefold())}
     if agent is not None and not agents:
         raise PaperclipError(f"No {ADAPTER_TYPE} agent is called {agent}. Pass an agent's name or id to --agent.")
     causes, listed = Causes(board), []

@@ -52,8 +52,8 @@ class Failure(Model):
     tried_at: str
     """When the run that last reached Kiro began."""
     would_repeat: bool = False
-    noted: bool = False
-    """Whether the task's thread has been told."""
+    noted: str = ""
+    """The heading of the note that the task's thread has been given."""
 
     @classmethod
     def of(
@@ -66,7 +66,7 @@ class Failure(Model):
             settings=_digest_of_settings(run),
             tried_at=timestamp(began),
             would_repeat=would_pay_to_repeat(code, result.result_json),
-            noted=earlier is not None and earlier.noted and earlier.code == code,
+            noted=earlier.noted if earlier else "",
         )
 
     @classmethod

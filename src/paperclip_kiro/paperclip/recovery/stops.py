@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from ...contract.errors import ErrorCode
 from ...contract.loose import Json, dig, object_at, text_at
@@ -11,6 +12,7 @@ from .retries import Failure, would_pay_to_repeat
 OPEN_STATUSES = ("todo", "in_progress", "in_review", "blocked")
 RESTART = "restart"
 _FAILED = ("failed", "timed_out", "interrupted")
+_CLAIM_LASTS = timedelta(seconds=60)
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,7 @@ class Stop:
 def stop_of(board: Board, task_id: str, kiro_agents: Mapping[str, Json]) -> Stop | None:
     newest_first = board.list_of("issues", task_id, "runs", each="runId")
     runs = [run for run in newest_first if run.get("contextIssueId") == task_id and _counts(run)]
+    runs = [run | {"status": "interrupted"} if _died_with_the_server(board, run, kiro_agents) else run for run in runs]
     is_under_way = any(run["status"] in ("queued", "running") for run in runs)
     if is_under_way or not any(run["status"] in _FAILED and run["agentId"] in kiro_agents for run in runs):
         return None
@@ -43,7 +46,7 @@ def stop_of(board: Board, task_id: str, kiro_agents: Mapping[str, Json]) -> Stop
     last = next((run for run in runs if run["agentId"] == agent_id), None)
     if not last or last["status"] not in _FAILED or agent_id not in kiro_agents or not _waits_for_its_agent(task):
         return None
-    run = last | board.call("GET", "heartbeat-runs", last["runId"])
+    run = last | board.call("GET", "heartbeat-runs", last["runId"]) | {"status": last["status"]}
     failure = Failure.recorded_in(run) or _unrecorded_failure(run)
     return Stop(task, kiro_agents[agent_id], run, failure) if failure else None
 
@@ -52,6 +55,18 @@ def _counts(run: Json) -> bool:
     """Not a retry that is still to come, nor a wake that the server dropped. A person's Stop does count."""
     was_dropped = run["status"] == "cancelled" and not run.get("startedAt") and run.get("errorCode") != "cancelled"
     return run["status"] != "scheduled_retry" and not was_dropped
+
+
+def _died_with_the_server(board: Board, run: Json, kiro_agents: Mapping[str, Json]) -> bool:
+    """After a crash it shows as running until the dead server's claim on it lapses. A live server renews its claims.
+
+    Only in that minute does a comment still wake the task. The hold that comes next cannot be lifted.
+    """
+    if run["status"] != "running" or run["agentId"] not in kiro_agents:
+        return False
+    lapses = text_at(board.call("GET", "heartbeat-runs", run["runId"]), "controllerLeaseExpiresAt")
+    started = lapses and text_at(board.call("GET", "health"), "serverInfo", "processStartedAt")
+    return bool(started) and datetime.fromisoformat(lapses) - _CLAIM_LASTS < datetime.fromisoformat(started)
 
 
 def _waits_for_its_agent(task: Json) -> bool:
