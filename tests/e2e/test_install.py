@@ -133,7 +133,7 @@ def test_migrate_shows_its_plan_then_moves_an_agent_with_its_secrets(company, se
     plan = ok(wheel.against(server, "migrate", "--company", company.id))
     assert "kiroEffort becomes effort" in plan
     assert "--no-interactive is dropped" in plan
-    assert "--trust-tools in extraArgs will be ignored" in plan
+    assert "--trust-tools in extraArgs" in plan
     assert agent.read()["adapterType"] == "kiro_local"
 
     ok(wheel.against(server, "migrate", "--company", company.id, "--apply"))

@@ -51,6 +51,7 @@ test("with Python gone, the last retry alone says so in the task's thread", asyn
   assert.equal(comments.length, 1);
   assert.deepEqual([comments[0].url, comments[0].authorization], ["/api/issues/task-1/comments", "Bearer run-token"]);
   assert.match(comments[0].body, /kiro_worker_unavailable.*paperclip-kiro install/s);
+  assert.doesNotMatch(comments[0].body, /deleted-venv/);
 });
 
 test("a killed worker fails its runs cleanly, leaves nothing, and the next run works", async (t) => {

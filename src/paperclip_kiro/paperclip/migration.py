@@ -56,7 +56,7 @@ def _plan_move(agent: Json) -> Move:
         _drop_flags(config, settings.extra_args, notes)
         if "--trust-tools" in flags.split_off(settings.extra_args, flags.TRUST)[1]:
             notes.append(
-                "--trust-tools in extraArgs will be ignored. To keep the agent confined, "
+                f"--trust-tools in {named('extraArgs')} will be ignored. To keep the agent confined, "
                 f"name those tools in {named('trustTools')} and set {named('permissionMode')} to deny-all."
             )
         if settings.trust_tools is not None and settings.permission_mode == "approve-all":
@@ -87,4 +87,4 @@ def _drop_flags(config: Json, arguments: tuple[str, ...], notes: list[str]) -> N
         config["extraArgs"] = kept
     for name in dropped:
         instead = f" Use the setting {named(_SETTING_FOR_FLAG[name])}." if name in _SETTING_FOR_FLAG else ""
-        notes.append(f"{name} is dropped from extraArgs.{instead}")
+        notes.append(f"{name} is dropped from {named('extraArgs')}.{instead}")

@@ -110,7 +110,7 @@ async function resultWithoutWorker(error, server, ctx) {
     await confirmStop(resultJson, server, ctx, { forced: true });
   }
   const needsAPerson = ctx.context.scheduledRetryAttempt >= LAST_RETRY && !ctx.signal?.aborted;
-  if (needsAPerson) await tellTheTask(error, ctx).catch(warn);
+  if (needsAPerson) await tellTheTask(ctx).catch(warn);
   // With no price the run would fill a hard-stop budget. What it really cost goes with the agent's next run.
   const price = ctx.onUsage && { provider: "kiro", biller: "kiro", costUsd: 0, costStatus: "estimated" };
   return {
@@ -126,15 +126,15 @@ async function resultWithoutWorker(error, server, ctx) {
   };
 }
 
-// As the assignee, whose own comment wakes nobody.
-async function tellTheTask(error, { runId, authToken, context }) {
+// As the assignee, whose own comment wakes nobody. The error is not quoted: it ends with output that all runs share.
+async function tellTheTask({ runId, authToken, context }) {
   const { PAPERCLIP_LOCAL_API_URL: chosen, PAPERCLIP_LISTEN_HOST: bound, PAPERCLIP_LISTEN_PORT: port } = process.env;
   if (!authToken || !context.issueId || !(chosen || port)) return;
   const host = !bound || ["0.0.0.0", "::"].includes(bound) ? "127.0.0.1" : bound.replace(/^([^[]*:.*)$/, "[$1]");
   const paragraphs = [
     "**Kiro has stopped: `kiro_worker_unavailable`**",
-    `> ${error.message.replace(/\s+/g, " ")}`,
-    "When that is put right, comment here or run `paperclip-kiro resume`.",
+    "> The adapter's Python worker died, or cannot start. The run's error has the cause.",
+    "Run `paperclip-kiro install` again. Then comment here or run `paperclip-kiro resume`.",
   ];
   await fetch(new URL(`/api/issues/${context.issueId}/comments`, chosen || `http://${host}:${port}`), {
     method: "POST",
