@@ -29,6 +29,7 @@ def masked(found, text):
         ("Authorization", "Basic " + base64.b64encode(f"{KEY}:".encode()).decode()),
         ("Cookie", f"theme=dark; session={KEY}"),
         ("EXTRA_HEADER", f"Authorization: Token {KEY}"),
+        ("EXTRA_HEADER", f"Cookie: session={KEY}"),
         ("DATABASE_URL", f"postgres://me:{ESCAPED}@db/main"),
         ("AUTH_BASE_URL", f"https://host/?a=1&access_token={ESCAPED}#top"),
     ],

@@ -220,6 +220,7 @@ def test_a_large_text_is_cleaned_as_a_small_one_is(shift):
     ("secret", "text", "shown"),
     [
         ("two words here", "two+words here", MASK),
+        ("my/secret", "%20my%2Fsecret", f"%20{MASK}"),
         ("41st/secret", "LIKE '%41st\\/secret'", f"LIKE '{MASK}'"),
         ("u0041/secret", "C:\\u0041%2Fsecret", f"C:{MASK}"),
         ("my/secret%", "my%2Fsecret%41", f"{MASK}%41"),
