@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import resource
 import signal
 import subprocess
 import sys
@@ -119,6 +120,23 @@ def test_a_second_stop_hastens_the_first(rig):
         return [(ending.signal_name, ending.tree_ended) for ending in endings]
 
     assert asyncio.run(stop_twice()) == [("SIGKILL", True)] * 2
+
+
+def test_a_host_with_over_a_thousand_open_files_can_run_kiro(rig):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+    descriptors = [os.open(os.devnull, os.O_RDONLY) for _ in range(1024)]
+    try:
+        assert rig.run().ok().warnings == []
+    finally:
+        for descriptor in descriptors:
+            os.close(descriptor)
+        resource.setrlimit(resource.RLIMIT_NOFILE, limits)
+
+
+def test_stored_answers_are_private(rig):
+    rig.run().ok()
+    assert (rig.state / "probes").stat().st_mode & 0o777 == 0o700
 
 
 RESIDENT_HOST = """

@@ -180,5 +180,5 @@ def mcp_did_not_start(detail: str) -> KiroError:
     return KiroError(
         ErrorCode.MCP_STARTUP,
         f"{named('requireMcpStartup')} is on, and an MCP server did not start: {detail}",
-        "Repair or disable the server, or turn requireMcpStartup off.",
+        "Repair or disable the server, or turn that setting off.",
     )

@@ -39,7 +39,7 @@ class Installation:
     def remember(self, question: str, answer: object) -> None:
         path = self._path(question)
         with suppress(OSError):  # Kiro can always be asked again.
-            (make_state_dir() / _FOLDER).mkdir(exist_ok=True)
+            (make_state_dir() / _FOLDER).mkdir(mode=0o700, exist_ok=True)
             with staged(path.parent, json.dumps(answer).encode()) as draft:
                 draft.replace(path)
             for old in sorted(path.parent.iterdir(), key=os.path.getmtime)[:-_KEPT_ANSWERS]:

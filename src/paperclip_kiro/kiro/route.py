@@ -34,7 +34,7 @@ async def _choose(config: AgentConfig, site: Site, prefers_v3: bool, fresh: bool
         raise KiroError(
             ErrorCode.ACP_MISSING,
             f"{named('engine')} is acp, and this Kiro has no acp subcommand",
-            "Update Kiro, or set engine to auto.",
+            "Update Kiro, or set it to auto.",
         )
     acp = None if config.engine == "cli" else release.acp
     lane: LaneName = "acp" if acp else "cli"

@@ -201,8 +201,10 @@ def start(owner: int, argv: list[str], env: dict[str, str], cwd: str, streams: l
     return child
 
 
-def main(owner: int) -> None:
-    os.set_inheritable(owner, False)
+def main(inherited: int) -> None:
+    # The copy is not passed on, and has a low number: a busy host's can be past the 1,024 that `select` takes.
+    owner = os.dup(inherited)
+    os.close(inherited)
     size, descriptors = receive(owner, 4)
     streams, keep_open = descriptors[:3], descriptors[3:]
     argv, env, cwd, grace, run_files = marshal.loads(read_exactly(owner, int.from_bytes(size)))
