@@ -14,7 +14,7 @@ import pytest
 from paperclip_kiro.contract.errors import ErrorCode, KiroError
 from paperclip_kiro.credits.charges import Charge, charges
 from paperclip_kiro.credits.history import recorded_run
-from tests.credits.books import Turn, entry, ledger, pages, pro, runs, sql, used
+from tests.credits.books import Turn, entry, ledger, pages, pro, runs, sql, used, write_locked
 from tests.rig import COMMAND, ROOT, ROUTES, wait_until
 
 D = Decimal
@@ -166,6 +166,27 @@ def test_late_credits_go_to_the_turn_that_used_them(state, at_first):
     assert runs("outcome", "credits", "costUsd", "durationMs") == [("succeeded", 3, 0.12, took)]
     assert sql("SELECT DISTINCT runs, nano_usd, unmetered_runs, unpriced_runs FROM totals") == [(1, 120_000_000, 0, 0)]
     assert (used(), pages(), charges("ada")) == (3, [], [Charge("run", D("0.12"), "subscription_overage")])
+
+
+@pytest.mark.parametrize("at_first", [None, 2])
+def test_limits_count_late_credits_while_the_ledger_is_locked(state, at_first):
+    before = pro(990)
+    turn = Turn().begin(before)
+    turn.settle(at_first)
+    with write_locked():
+        turn.add_late(4)
+        turn.add_late(7)
+        assert (used(), used("bob"), len(runs("runId"))) == (7, 0, 1)
+        with pytest.raises(KiroError, match="other runs may use about 7"):
+            Turn("next", reserve_credits=5).admit(before)
+    assert (used(), runs("credits"), pages()) == (7, [(7,)], [])
+
+
+def test_an_absurd_cost_is_booked_as_the_most_that_the_ledger_holds(state):
+    for run_id in ("first", "second"):
+        Turn(run_id, credit_price_usd=10**9).begin(pro(0)).settle(10**9)
+    assert (runs("credits", "costUsd"), pages()) == ([(10**6, 10**6)] * 2, [])
+    assert used() == 2 * 10**6
 
 
 @pytest.mark.parametrize(

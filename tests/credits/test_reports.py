@@ -81,7 +81,7 @@ def test_the_screens_give_names_limits_outcomes_and_what_is_unknown():
     assert "2025-11-02 23:00 late Ada failed kiro_timeout 1.00 1.5s" in lines("runs")
     assert "2025-11-03 00:00 killed Bob interrupted unknown 1.5s" in lines("runs")
     by_agent = lines("usage", "--no-balance", "--month", "2025-11")
-    assert by_agent[1:3] == ["Bob 3 4.00 none $0.00", "Ada 2 3.00 50.00 $0.08"]
+    assert by_agent[1:3] == ["Bob 3 4.00+ none $0.00", "Ada 2 3.00 50.00 $0.08"]
     assert "Runs whose credits are unknown, and not in these totals: 1." in by_agent
     assert "ENG-1 Login 2 3.00 $0.08" in lines("usage", "--no-balance", "--month", "2025-11", "--by", "task")
 
@@ -112,6 +112,20 @@ def test_a_run_that_was_killed_and_executed_again_shows_its_credits_as_a_lower_b
     assert shown in command("runs").output
 
 
+@pytest.mark.parametrize("by", ["agent", "task", "day"])
+def test_a_total_with_a_lower_bound_in_it_is_marked(state, by):
+    ledger().record(
+        entry("cut", 3, task="t-1", at=november(1), is_lower_bound=True),
+        entry("whole", 2, agent="bob", task="t-2", at=november(2)),
+        entry("this month", 1, agent="bob", task="t-2", is_lower_bound=True),
+    )
+    arguments = ("usage", "--no-balance", "--month", "2025-11", "--by", by)
+    *rows, note = command(*arguments).stdout.splitlines()[1:]
+    assert [row.split()[-2] for row in rows] == ["3.00+", "2.00", "5.00+"]
+    assert "at least" in note
+    assert [row["isLowerBound"] for row in sheet(*arguments)] == ["True", "False"]
+
+
 def test_looking_makes_no_ledger(state):
     assert "no such runs" in command("runs").stdout
     assert sheet("runs") == sheet("usage") == []
@@ -120,7 +134,7 @@ def test_looking_makes_no_ledger(state):
 
 def test_in_a_spreadsheet_text_stays_text_and_numbers_are_numbers(state):
     taken_for_more = ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "007", "1e5", "1/2", "DEC-12", "TRUE", "'a"]
-    plain = ['Zoë, "the" bot', "a;=1", "two\nlines", "3 agents", "ENG-12"]
+    plain = ['Zoë, "the" bot', "a; b", "two\nlines", "3 agents", "ENG-12"]
     names = taken_for_more + plain
     ledger().record(*(entry(f"run-{n}", 1.5, agent=f"a{n}", agent_name=name) for n, name in enumerate(names)))
     ledger().record(entry("unknown", None, agent="a0", at=november(1)))
@@ -131,6 +145,13 @@ def test_in_a_spreadsheet_text_stays_text_and_numbers_are_numbers(state):
     assert sorted(row["label"] for row in sheet("usage")) == expected
     assert ({run["credits"] for run in known}, unknown["credits"]) == ({"1.5"}, "")
     assert sheet("usage", "--by", "day", "--month", "2025-11")[0]["name"] == "2025-11-01"
+
+
+def test_a_spreadsheet_that_splits_at_semicolons_finds_no_formula(state):
+    ledger().record(entry(task="t", task_name="a;=1+1;-2\n@SUM(A1);"))
+    written = command("runs", "--csv").stdout_bytes.decode("utf-8-sig")
+    cells = [cell for row in csv.reader(io.StringIO(written, newline=""), delimiter=";") for cell in row]
+    assert [cell for cell in cells if cell.startswith(tuple("=+-@"))] == []
 
 
 @pytest.mark.usefixtures("night")

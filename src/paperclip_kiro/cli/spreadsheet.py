@@ -12,6 +12,8 @@ from ..transcript.redaction import printable
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 # Quotes do not stop a spreadsheet from taking a cell as a formula, a number, a date or a truth value.
 _NOT_TAKEN_AS_TEXT = re.compile(rf"\s*([=+\-@'].*|[$(.]*\d[\d\s.,:/%)e+-]*|{_MONTH}[ /-]?\d+|true|false)", re.I | re.S)
+# Where the list separator is a semicolon, a spreadsheet overlooks our quotes and starts a cell at these places too.
+_INNER_FORMULA = re.compile(r"(?<=[;\n])(?=[=+\-@])")
 
 
 def print_csv(rows: Iterable[Json], columns: Sequence[str], *, dates: Sequence[str] = ()) -> None:
@@ -27,5 +29,5 @@ def print_csv(rows: Iterable[Json], columns: Sequence[str], *, dates: Sequence[s
 def _cell(value: object) -> object:
     if not isinstance(value, str):
         return value
-    text = printable(value)
+    text = _INNER_FORMULA.sub("'", printable(value))
     return f"'{text}" if _NOT_TAKEN_AS_TEXT.fullmatch(text) else text

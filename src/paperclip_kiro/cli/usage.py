@@ -21,7 +21,7 @@ from .spreadsheet import print_csv
 from .terminal import console, fail, failing_cleanly, print_json, read_agent_config, say
 
 _BAR_WIDTH = 40
-_COLUMNS = ("name", "label", "runs", "credits", "limit", "costUsd", "unmeteredRuns", "unpricedRuns")
+_COLUMNS = ("name", "label", "runs", "credits", "limit", "costUsd", "unmeteredRuns", "unpricedRuns", "isLowerBound")
 _IN_JSON = ("plan", "planError", "pace", "month", "stops", "unknownRuns", "warnings")
 
 
@@ -81,18 +81,24 @@ def _show_totals(rows: list[Json], by: Dimension, month: str) -> None:
     table = Table(box=None, pad_edge=False, show_footer=True)
     table.add_column(by.capitalize(), f"All of {month}", overflow="fold")
     table.add_column("Runs", f"{sum(row['runs'] for row in rows):,}", justify="right")
-    table.add_column("Credits", f"{sum(row['credits'] for row in rows):,.2f}", justify="right")
+    table.add_column("Credits", _credits(*rows), justify="right")
     if has_limits:
         table.add_column("Limit", justify="right")
     table.add_column("Cost", f"${sum(row['costUsd'] for row in rows):,.2f}", justify="right")
     for row in rows:
         limit = [f"{row['limit']:,.2f}" if row["limit"] else "none"] if has_limits else []
         name = printable(row["label"]) or "(none)"
-        table.add_row(name, f"{row['runs']:,}", f"{row['credits']:,.2f}", *limit, f"${row['costUsd']:,.2f}")
+        table.add_row(name, f"{row['runs']:,}", _credits(row), *limit, f"${row['costUsd']:,.2f}")
     console.print(table)
 
 
+def _credits(*rows: Json) -> str:
+    return f"{sum(row['credits'] for row in rows):,.2f}{'+' if any(row['isLowerBound'] for row in rows) else ''}"
+
+
 def _show_gaps(rows: list[Json], figures: Json) -> None:
+    if any(row["isLowerBound"] for row in rows):
+        say('A + means "at least": Kiro did not report all the credits of some runs.', "yellow")
     if unknown := figures["unknownRuns"]:
         say(f"Runs whose credits are unknown, and not in these totals: {unknown:,}.", "yellow")
     if unpriced := sum(row["unpricedRuns"] for row in rows):

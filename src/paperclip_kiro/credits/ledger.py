@@ -30,6 +30,9 @@ _USED = """SELECT coalesce((SELECT nano_credits FROM totals WHERE month = ?1 AND
     + (SELECT coalesce(sum(nano_guess), 0) FROM turns
        WHERE nano_guess > 0 AND agent_id = ?2 AND finished_at BETWEEN ?3 AND ?4)"""
 _TAKEN = "SELECT sum(nano_credits) FROM turns WHERE finished_at > ? AND finished_at <= ? AND account = ?"
+_REVISION = "SELECT revision FROM turns WHERE turn_id = ?"
+_LOWER_BOUNDS = """SELECT DISTINCT {} FROM runs WHERE company_id = coalesce(?, company_id)
+    AND run_id IN (SELECT run_id FROM turns WHERE is_lower_bound AND finished_at BETWEEN ? AND ?)"""
 _TYPICAL = """SELECT avg(nano_credits) FROM (
     SELECT nano_credits FROM runs WHERE rowid > (SELECT max(rowid) FROM runs) - 2000
     AND agent_id = ? AND nano_credits > 0 ORDER BY rowid DESC LIMIT 20)"""
@@ -51,22 +54,31 @@ class View:
 
     connection: sqlite3.Connection
     unbooked: list[Entry]
+    revised: list[Entry]
+    """Turns that are booked, and have late credits in the journal."""
 
     def used(self, agent_id: str, month: str) -> Decimal:
         """What the monthly limit counts. A turn under way counts for what Kiro has reported so far."""
-        own = [entry for entry in self.unbooked if entry.agent_id == agent_id and month_of(entry.finished_at) == month]
+        own = [e for e in self.unbooked + self.revised if e.agent_id == agent_id and month_of(e.finished_at) == month]
         waiting = sum((entry.metered or 0) if entry.is_open else entry.counted for entry in own)
-        return self._amount(_USED, month, agent_id, *month_range(month)) + waiting
+        replaced = self._booked("coalesce(nano_credits, nano_guess)", own)
+        return self._amount(_USED, month, agent_id, *month_range(month)) + waiting - replaced
 
     def taken(self, account: str, since: datetime) -> Decimal:
         """The credits of the account's turns that have ended since then."""
         now = datetime.now(UTC)  # A clock that was set back leaves turns in the future.
-        ended = [e for e in self.unbooked if e.account == account and not e.is_open and since < e.finished_at <= now]
-        return self._amount(_TAKEN, timestamp(since), timestamp(now), account) + sum(e.metered or 0 for e in ended)
+        own = [entry for entry in self.unbooked + self.revised if entry.account == account]
+        ended = [entry for entry in own if not entry.is_open and since < entry.finished_at <= now]
+        waiting = sum(entry.metered or 0 for entry in ended) - self._booked("nano_credits", ended)
+        return self._amount(_TAKEN, timestamp(since), timestamp(now), account) + waiting
 
     def claimed(self, account: str) -> Decimal:
         """What the account's turns that are under way can be expected to use."""
         return sum((max(e.guess, e.counted) for e in self.unbooked if e.account == account and e.is_open), Decimal(0))
+
+    def _booked(self, amount: str, entries: list[Entry]) -> Decimal:
+        query = f"SELECT sum({amount}) FROM turns WHERE turn_id = ?"
+        return sum((self._amount(query, entry.turn_id) for entry in entries), Decimal(0))
 
     def _amount(self, query: str, *parameters: object) -> Decimal:
         return Decimal(self.connection.execute(query, parameters).fetchone()[0] or 0) / SCALE
@@ -103,9 +115,14 @@ class Ledger:
 
         def ask() -> T:
             with self._database.reading() as connection:
-                is_booked = "SELECT 1 FROM turns WHERE turn_id = ?"
-                unbooked = [e for e in latest.values() if not connection.execute(is_booked, [e.turn_id]).fetchone()]
-                return question(View(connection, unbooked))
+                view = View(connection, [], [])
+                for entry in latest.values():
+                    booked = connection.execute(_REVISION, [entry.turn_id]).fetchone()
+                    if not booked:
+                        view.unbooked.append(entry)
+                    elif booked[0] < entry.revision and not entry.is_open:
+                        view.revised.append(entry)
+                return question(view)
 
         return self._repairing(ask)
 
@@ -141,6 +158,11 @@ class Ledger:
                 company_id,
             )
         return [Total(name, runs, used / SCALE, usd / SCALE, *gaps) for name, runs, used, usd, *gaps in rows]
+
+    def lower_bounds(self, dimension: Dimension, month: str, company_id: str | None = None) -> set[str]:
+        """The names of the totals that have a turn of which Kiro reported only a part."""
+        query = _LOWER_BOUNDS.format(COLUMNS[dimension])
+        return {name for (name,) in self.read(query, company_id, *month_range(month))}
 
     def cool_down(self, account: str) -> CoolDown | None:
         return self.look(lambda view: read_cool_down(view.connection, account))

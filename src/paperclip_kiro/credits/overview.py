@@ -47,6 +47,7 @@ def overview(
     month = month or month_of(now)
     agents = _agents(ledger, company_id, account or "", configs or {})
     totals = {dimension: ledger.totals(dimension, month, company_id) for dimension in by or ("day",)}
+    partial = {dimension: ledger.lower_bounds(dimension, month, company_id) for dimension in by}
     stops = list(_stops(ledger, agents, account, balance, now))
     if balance_error and balance_error.code in _STOPS_RUNS:
         stops.insert(0, _stop(balance_error))
@@ -56,7 +57,7 @@ def overview(
         "planError": balance_error and str(balance_error),
         **_forecast(ledger, balance, now),
         "stops": stops,
-        "totals": {dimension: _rows(ledger, dimension, totals[dimension], agents) for dimension in by},
+        "totals": {each: _rows(ledger, each, totals[each], partial[each], agents) for each in by},
         "unknownRuns": sum(total.unmetered_runs for total in next(iter(totals.values()))),
         "runs": list_runs(ledger, RunFilter(company_id=company_id), recent) if recent else [],
         "warnings": _warnings(ledger, company_id),
@@ -115,7 +116,9 @@ def _names(ledger: Ledger, dimension: Dimension) -> dict[str, str]:
     return dict(ledger.read("SELECT id, name FROM names WHERE dimension = ?", dimension))
 
 
-def _rows(ledger: Ledger, dimension: Dimension, totals: list[Total], agents: Mapping[str, _Agent]) -> list[Json]:
+def _rows(
+    ledger: Ledger, dimension: Dimension, totals: list[Total], partial: set[str], agents: Mapping[str, _Agent]
+) -> list[Json]:
     names = _names(ledger, dimension)
     limits = {agent_id: agent.config.monthly_credit_limit for agent_id, agent in agents.items()}
     return [
@@ -128,6 +131,7 @@ def _rows(ledger: Ledger, dimension: Dimension, totals: list[Total], agents: Map
             "costUsd": float(total.cost_usd),
             "unmeteredRuns": total.unmetered_runs,
             "unpricedRuns": total.unpriced_runs,
+            "isLowerBound": total.name in partial or total.unmetered_runs > 0,
         }
         for total in totals
     ]

@@ -10,6 +10,8 @@ from .entry import Entry
 
 # Amounts are stored as whole billionths, so that SQLite adds them exactly.
 SCALE = Decimal(10**9)
+# Credits or dollars of one turn. Thousands of these still fit SQLite's integers.
+_LARGEST_AMOUNT = Decimal(10**6)
 
 _SCHEMA_V1 = (
     """CREATE TABLE runs (
@@ -49,6 +51,7 @@ ADDITIONS = {
     "turns_by_run": "CREATE INDEX turns_by_run ON turns (run_id)",
     "turns_by_time": "CREATE INDEX turns_by_time ON turns (finished_at)",
     "guesses": "CREATE INDEX guesses ON turns (agent_id, finished_at, nano_guess) WHERE nano_guess > 0",
+    "lower_bounds": "CREATE INDEX lower_bounds ON turns (finished_at, run_id) WHERE is_lower_bound",
 }
 
 # A host that executes one run id twice has spent twice, so the row grows.
@@ -95,7 +98,7 @@ class _Booking(NamedTuple):
 
 
 def nano(amount: Decimal) -> int:
-    return round(amount * SCALE)
+    return round(min(amount, _LARGEST_AMOUNT) * SCALE)
 
 
 def month_range(month: str) -> tuple[str, str]:
