@@ -149,6 +149,23 @@ def test_a_bundle_has_no_content_and_still_replays(rig, config, scenario):
     assert not list(rig.workspace.glob("*.txt"))
 
 
+def test_a_bundle_names_neither_the_home_folder_nor_a_linked_file(rig):
+    link = {"type": "resource_link", "uri": "file:///PRIVATE.txt", "name": "PRIVATE.txt"}
+    update = {"sessionUpdate": "tool_call", "toolCallId": "call", "content": [{"type": "content", "content": link}]}
+    rig.script({"update": update}, {"error": f"Cannot read {rig.home}/notes or {rig.home}-2"})
+    rig.run(TRACED)
+    text = bundle(rig).read_text()
+    assert "PRIVATE" not in text
+    assert f"Cannot read ~/notes or {rig.home}-2" in text
+
+
+def test_a_secret_of_several_lines_is_masked_line_by_line(rig):
+    lines = ["first-line-of-a-key", "second-line-of-a-key"]
+    rig.script({"stderr": "${MY_SECRET}"}, {"say": "${MY_SECRET}"}, streamJson=False)
+    rig.run(ROUTES["cli"] | TRACED | {"env": {"MY_SECRET": "\n".join(lines)}}).ok()
+    assert [line for line in lines if line in trace.stored_traces()[0].read_text()] == []
+
+
 def test_a_bundle_keeps_content_when_asked_and_takes_the_run_that_is_named(rig):
     rig.script({"say": "PRIVATE reply"})
     rig.run(TRACED, run_id="first-run").ok()

@@ -59,8 +59,9 @@ def _blank(value: Any, field: str = "") -> Any:
     if field in _TOOL_DATA:
         return {}
     if isinstance(value, dict):
-        # The name of an option can be an answer that the model wrote.
-        return {key: _blank(item, "" if key == "name" and "optionId" in value else key) for key, item in value.items()}
+        # The name of an option can be an answer that the model wrote, and that of a link is a file's.
+        is_named_by_user = "optionId" in value or "uri" in value
+        return {key: _blank(item, "" if key == "name" and is_named_by_user else key) for key, item in value.items()}
     if isinstance(value, list):
         return [_blank(item, field) for item in value]
     if isinstance(value, str) and value and not (field in _PROTOCOL_FIELDS and _WORD.fullmatch(value)):

@@ -1,6 +1,8 @@
 """One file for a maintainer: the versions, the self-test and a trace."""
 
+import json
 import platform
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -32,7 +34,8 @@ async def make_bundle(context: AgentContext, run_id: str | None, *, with_content
         "withContent": with_content,
         "trace": entries if with_content else list(without_content(entries)),
     }
-    return dict(redactor_for(context).clean_json(bundle))
+    cleaned = dict(redactor_for(context).clean_json(bundle))
+    return cleaned if with_content else _without_home(cleaned)
 
 
 async def versions(context: AgentContext) -> dict[str, str]:
@@ -45,6 +48,12 @@ async def versions(context: AgentContext) -> dict[str, str]:
         "Python": platform.python_version(),
         "System": platform.platform(),
     }
+
+
+def _without_home(bundle: Json) -> Json:
+    """The home folder's path has the user's name in it."""
+    home = re.escape(json.dumps(str(Path.home()))[1:-1])
+    return dict(json.loads(re.sub(rf"{home}(?![\w-])", "~", json.dumps(bundle))))
 
 
 def _find_trace(run_id: str | None) -> Path | None:
