@@ -39,7 +39,8 @@ def test_every_profile_loads(rig, evidence, engine):
         source = json.loads(sample.read_text(encoding="utf-8"))
         if prompt["engine"] == "v3":
             commands = [hook["command"] for hooks in source.get("hooks", {}).values() for hook in hooks]
-            assert [hook["action"]["command"] for hook in profile.get("hooks", [])] == commands, sample.name
+            own = [hook for hook in profile.get("hooks", []) if hook.get("matcher") != "control_bash_process"]
+            assert [hook["action"]["command"] for hook in own] == commands, sample.name
         other_engines = (
             {"toolsSettings", "toolAliases", "hooks"} if prompt["engine"] == "v3" else {"permissions", "includePowers"}
         )

@@ -230,3 +230,12 @@ def test_the_hosts_choice_takes_the_place_of_mcp_json(rig, engine):
     [prompt] = rig.prompts
     assert (list(prompt["mcpServers"]), prompt["profile"]["tools"]) == (["agreed"], ["read", "@agreed"])
     assert prompt["profile"].get("excludedTools") == (["@declined"] if prompt["engine"] == "v3" else None)
+
+
+def test_a_server_that_a_commented_mcp_json_disables_stays_off(rig, engine):
+    rig.bundle_profile({"tools": ["@db", "@docs"], "includeMcpJson": True})
+    mcp_json(rig, rig.kiro_home, {"mcpServers": {"db": {"command": "db"}, "docs": {"command": "docs"}}})
+    mcp_json(rig, rig.workspace / ".kiro", '{"mcpServers": {"db": {"command": "db", "disabled": true}}} // Not here.')
+    rig.run(engine).ok()
+    profile = rig.prompts[0]["profile"]
+    assert (list(profile.get("mcpServers", {})), profile["includeMcpJson"]) == (["docs"], False)

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from paperclip_kiro.launch.skills import skill_snapshot
+from tests.rig import ROOT
 
 TYPICAL = {
     "prompt": "Team context.",
@@ -152,3 +153,10 @@ def test_a_skill_is_found_by_any_name_that_is_its_alone():
 def test_too_many_skills_are_refused(rig):
     result = rig.run({"paperclipRuntimeSkills": [{"key": f"a/{number}"} for number in range(2501)]}).result
     assert "more than 2,500 skills" in result.error_message
+
+
+def test_the_manuals_example_runs_without_a_warning_and_reaches_its_server(rig, engine):
+    example = (ROOT / "docs/profiles.md").read_text().split("```json")[1].split("```")[0]
+    rig.bundle_profile(example)
+    assert not rig.run(engine | {"env": {"TRACKER_TOKEN": "0123456789abcdef"}}).ok().warnings
+    assert "@tracker" in rig.prompts[0]["profile"]["tools"]

@@ -12,7 +12,6 @@ from paperclip_kiro.profiles.compose import Additions, compose
 from paperclip_kiro.profiles.patterns import contained_globs, covering_globs
 from paperclip_kiro.profiles.source import Source
 from paperclip_kiro.profiles.trust import Trust
-from paperclip_kiro.profiles.v3 import command_glob
 from tests.rig import ROUTES
 
 V3_LANES = [ROUTES["v3"], ROUTES["v3"] | ROUTES["cli"]]
@@ -105,7 +104,25 @@ def test_covering_globs_match_no_less_and_contained_globs_no_more(case, most):
 )
 def test_a_denial_stays_close_to_what_was_written(pattern, globs):
     assert covering_globs(pattern) == globs
-    assert command_glob(pattern, may_match_more=True) == (globs[0] if len(globs) == 1 else None)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "command"),
+    [(r".*\.env.*", "echo a > .env"), (r"curl .*bash", "curl a | bash"), (r"cat .*id_rsa", "cat < id_rsa")],
+)
+def test_a_denial_whose_wildcard_spans_an_operator_is_asked_about(pattern, command):
+    profile, commands, _ = on_v3({"tools": ["*"], "toolsSettings": {"shell": {"deniedCommands": [pattern]}}})
+    first_part = re.split(r"[|<>]", command)[0].strip()
+    assert any(matches(rule["match"], first_part) for rule in rules_of(profile, "ask"))
+    assert commands.denies(command)
+    assert not commands.denies(first_part)
+
+
+def test_a_denied_command_is_not_approved_when_kiro_asks_about_it():
+    """v3 asks about a command that it cannot parse, before it looks at any rule."""
+    _, commands, _ = on_v3({"tools": ["*"], "toolsSettings": {"shell": {"deniedCommands": ["git push.*"]}}})
+    assert commands.denies("git push 'unclosed")
+    assert not any(map(commands.denies, ["git status", ""]))
 
 
 @given(
@@ -203,7 +220,8 @@ def test_hooks_take_v3s_form():
     }
     profile, _, [warning] = on_v3({"tools": ["*"], "hooks": hooks})
     *guards, stop = profile["hooks"]
-    expected = ["write", "read", "subagent", "grep_search", "execute_bash", "@notes/put", "*", "read", "write"]
+    shell = ["execute_bash", "control_bash_process"]
+    expected = ["write", "read", "subagent", "grep_search", *shell, "@notes/put", "*", "read", "write"]
     assert [guard["matcher"] for guard in guards] == expected
     assert stop == {"name": "stop-0", "trigger": "stop", "action": {"type": "command", "command": "log"}, "timeout": 2}
     assert "may let a call pass" in warning
@@ -216,3 +234,23 @@ def test_a_guard_hook_blocks_on_every_route(rig, route):
     run = rig.run(route).ok()
     assert [path.name for path in rig.workspace.iterdir()] == ["b"]
     assert (".kiro/hooks" in run.log) == (route == ROUTES["v3"])
+
+
+@pytest.mark.parametrize("matcher", ["execute_bash", "execute_*", "shell*", "shell"])
+def test_a_guard_on_the_shell_also_guards_background_commands(rig, matcher):
+    rig.bundle_profile({"tools": ["*"], "hooks": {"preToolUse": [{"matcher": matcher, "command": "echo >&2; exit 2"}]}})
+    rig.script({"shell": "touch a"}, {"use": "control_bash_process", "on": "touch b"}, {"say": "Done."})
+    rig.run(ROUTES["v3"]).ok()
+    assert [hook["input"]["tool_name"] for hook in rig.journal("hook")] == ["execute_bash", "control_bash_process"]
+
+
+def test_a_wildcard_matcher_stands_for_every_spelling_of_a_tool():
+    profile, _, _ = on_v3({"tools": ["*"], "hooks": {"preToolUse": [{"matcher": "write*", "command": "guard"}]}})
+    assert [hook["matcher"] for hook in profile["hooks"]] == ["write"]
+
+
+def test_asking_about_a_denial_lets_other_commands_run(rig):
+    rig.bundle_profile({"tools": ["shell"], "toolsSettings": {"shell": {"deniedCommands": [r".*\.env.*"]}}})
+    rig.script({"shell": "echo a > .env"}, {"shell": "echo a > b"}, {"say": "Done."})
+    assert not rig.run(ROUTES["v3"]).ok().warnings
+    assert [path.name for path in rig.workspace.iterdir()] == ["b"]

@@ -121,7 +121,7 @@ def _additions(inputs: BlueprintInputs, model: str, trust: Trust, commands: Comm
         name: server
         for name, server in servers.in_mcp_json.items()
         if name in servers.names
-        and (name in servers.unread_by_kiro or (server.get("autoApprove") and not trust.keeps_profile_grants))
+        and (not servers.kiro_reads_mcp_json or (server.get("autoApprove") and not trust.keeps_profile_grants))
     }
     inlined_skills = [skill.inlined for skill in inputs.skills if in_cli_lane]
     return Additions(
@@ -131,6 +131,7 @@ def _additions(inputs: BlueprintInputs, model: str, trust: Trust, commands: Comm
         server_names=servers.names,
         inline_servers=copied | (servers.runtime_for_profile() if in_cli_lane else {}),
         trusted_servers=servers.trusted,
+        replaces_mcp_json=not servers.kiro_reads_mcp_json,
         unwanted_servers=servers.unwanted,
         commands=commands,
     )

@@ -40,9 +40,9 @@ class McpServers:
     """By the name that Kiro gets."""
     names: Sequence[str]
     """Those that the agent gets, of all three kinds."""
-    unread_by_kiro: frozenset[str] = frozenset()
-    """Those of `in_mcp_json` that Kiro would not find by itself."""
-    unwanted: Sequence[str] | None = None
+    kiro_reads_mcp_json: bool = True
+    """If not, the profile carries those of `in_mcp_json`."""
+    unwanted: Sequence[str] = ()
     """The disabled ones among the host's choice, if it made one."""
 
     @property
@@ -107,12 +107,13 @@ def gather_servers(
             f"The MCP server {name} of {source.origin} has neither a command nor a url",
             "Add one, or disable the server.",
         )
-    others, unread = claims.startable(chosen or {}, "the host"), set(chosen or ())
+    others, kiro_reads_them = claims.startable(chosen or {}, "the host"), chosen is None
     if chosen is None and source.fields["includeMcpJson"]:
         for path in dict.fromkeys(root / "settings" / "mcp.json" for root in (site.cwd / ".kiro", site.kiro_home)):
             written, kiro_can_read = _read_servers(path)
-            others |= (found := claims.startable(written, str(path)))
-            unread.update(() if kiro_can_read else found)
+            others |= claims.startable(written, str(path))
+            # All or none: past a file that it cannot read, Kiro would start a server which that file disables.
+            kiro_reads_them &= kiro_can_read
     configured = in_profile | others
     from_host: dict[str, RuntimeMcpServer] = {}
     for server in runtime:
@@ -123,11 +124,11 @@ def gather_servers(
             from_host[name] = server.model_copy(update={"url": through_endpoint(server.url, site.endpoint, os.environ)})
 
     if chosen is None:
-        names, unwanted = reached_servers(source, configured, from_host), None
+        names = reached_servers(source, configured, from_host)
     else:
         names = reached_servers(source, in_profile, [*others, *from_host])
-        unwanted = [name for name in chosen if name not in configured and name not in from_host]
-    servers = McpServers(in_profile, others, from_host, names, frozenset(unread), unwanted)
+    unwanted = [name for name in chosen or () if name not in configured and name not in from_host]
+    servers = McpServers(in_profile, others, from_host, names, kiro_reads_them, unwanted)
     _warn_of_gaps(servers, source, env, warn)
     return servers
 

@@ -35,6 +35,8 @@ class CommandRules:
     """The profile's denials that v3 cannot match, and so is made to ask about."""
     allows_the_rest: bool = False
     """The shell is trusted, and Kiro asks only for the sake of `denied`."""
+    denied_by_rule: tuple[str, ...] = ()
+    """The other denials. v3 has rules for them, which miss what it cannot parse or what spans an operator."""
 
     def allows(self, command: str) -> bool:
         if self.allows_the_rest:
@@ -42,6 +44,8 @@ class CommandRules:
         return bool(self.allowed) and is_simple(command) and _matches(_any_whole(self.allowed), command.strip())
 
     def denies(self, command: str) -> bool:
+        if command and self.denied_by_rule and _matches(_any_anchored(self.denied_by_rule), command.strip()):
+            return True
         if not self.denied:
             return False
         # Like Kiro, deny everything if a pattern is invalid.
@@ -69,10 +73,11 @@ def command_rules(source: Source, trust: Trust, engine: Engine, warn: Warn) -> C
     denied = tuple(pattern for pattern in denials if engine == "v3" and denial_globs(pattern, most)[1])
     if denied and _compiled(_any_anchored(denied)) is None:
         warn(f"Every shell command is denied: {source.origin} has an invalid pattern among {listing(denied)}.")
+    by_rule = tuple(sorted(set(denials).difference(denied))) if engine == "v3" else ()
     if not trust.covers("execute_bash"):
-        return CommandRules(_allowed(source, written, trust, warn), denied)
+        return CommandRules(_allowed(source, written, trust, warn), denied, denied_by_rule=by_rule)
     asks_by_itself = any(rule["effect"] == "ask" for rule in list_at(source.fields, "permissions", "rules"))
-    return CommandRules((), denied, allows_the_rest=bool(denied) and not asks_by_itself)
+    return CommandRules((), denied, allows_the_rest=bool(denied) and not asks_by_itself, denied_by_rule=by_rule)
 
 
 def shell_settings(fields: Json) -> dict[str, Json]:
@@ -108,7 +113,12 @@ def denial_globs(pattern: str, most: int) -> tuple[list[str], list[str]]:
         return [], ["*"]
     sure = [glob for glob in globs if glob.strip("* \t")]
     doubtful = [glob for glob in globs if _ENDS_A_PART.search(glob) or (glob and not glob.strip("* \t"))]
-    return sure, [re.split(rf"[*\n{OPERATORS}]", glob)[0].strip() + "*" for glob in doubtful]
+    return sure, [beginning_of(glob) for glob in doubtful]
+
+
+def beginning_of(glob: str) -> str:
+    """A glob for the first part of any command that this one matches."""
+    return re.split(rf"[*\n{OPERATORS}]", glob)[0].strip() + "*"
 
 
 def _allowed(source: Source, written: Sequence[str], trust: Trust, warn: Warn) -> tuple[str, ...]:

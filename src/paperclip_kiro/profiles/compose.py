@@ -31,8 +31,9 @@ class Additions:
     inline_servers: Json = field(default_factory=dict)
     trusted_servers: Sequence[str] = ()
     """Approved under every mode."""
-    unwanted_servers: Sequence[str] | None = None
-    """Not None if the host has chosen the servers in place of mcp.json. These are the ones that it turned down."""
+    replaces_mcp_json: bool = False
+    unwanted_servers: Sequence[str] = ()
+    """Those that the host turned down."""
     commands: CommandRules = field(default_factory=CommandRules)
 
 
@@ -92,7 +93,7 @@ def _with_additions(source: Source, additions: Additions, engine: Engine, warn: 
     # An empty mcpServers is said to switch includeMcpJson off.
     if servers := fields.pop("mcpServers", {}) | additions.inline_servers:
         fields["mcpServers"] = servers
-    if additions.unwanted_servers is not None:
+    if additions.replaces_mcp_json:
         fields["includeMcpJson"] = False
     if additions.unwanted_servers and engine == "v3":
         fields["excludedTools"] = [*fields.get("excludedTools", []), *(f"@{n}" for n in additions.unwanted_servers)]

@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from ..contract.errors import profile_error
 from ..contract.events import Warn
 from ..contract.loose import Json, amount_at, list_at, text_at
-from .names import CAPABILITY_OF, SEARCH_TOOLS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
+from .names import SPELLINGS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
 
 _TOOL_TRIGGERS = ("preToolUse", "postToolUse")
 _ONLY_ON_V2 = ("max_output_size", "cache_ttl_seconds")
@@ -25,7 +25,7 @@ def hooks_for_v3(hooks: Json | list[Json], origin: str, warn: Warn) -> list[Json
             raise profile_error(
                 f"In {origin}, hooks.{trigger} must be a list of objects, each with a command", "Correct that field."
             )
-        each = [(entry, matcher) for entry in entries or [] for matcher in _matchers(text_at(entry, "matcher"))]
+        each = [(entry, name) for entry in entries or [] for name in _matchers(trigger, text_at(entry, "matcher"))]
         items += [_item(f"{trigger}-{index}", trigger, *pair) for index, pair in enumerate(each)]
     if any(hooks.get(trigger) for trigger in _TOOL_TRIGGERS):
         warn(
@@ -47,15 +47,18 @@ def _item(name: str, trigger: str, entry: Json, matcher: str) -> Json:
     return item
 
 
-def _matchers(matcher: str) -> list[str]:
+def _matchers(trigger: str, matcher: str) -> list[str]:
     """A wildcard such as `fs_*` stands for v2's names, and v3 would try it on its own."""
     if matcher in ("", "*", "@builtin"):
         return [matcher]
+    if matcher == "execute_bash":
+        # v3 runs a background command with a tool of its own, which would get past a guard.
+        return list(V3_IDS_OF[matcher]) if trigger == "preToolUse" else [matcher]
     name = v2_name(matcher)
     if ("*" in name or "?" in name) and len(name) <= _LONGEST_WILDCARD:
-        matched = [tool for tool in (*CAPABILITY_OF, *SEARCH_TOOLS) if fnmatchcase(tool, name)]
+        matched = dict.fromkeys(v2_name(tool) for tool in SPELLINGS if fnmatchcase(tool, name))
         return [_v3_matcher(tool) for tool in matched] or [matcher]
-    return [matcher if matcher in ("execute_bash", "shell") else _v3_matcher(name)]
+    return [_v3_matcher(name)]
 
 
 def _v3_matcher(name: str) -> str:

@@ -29,6 +29,7 @@ V3_IDS_OF = {
     "glob": ("file_search",),
     "web_search": ("remote_web_search",),
 }
+SPELLINGS = (*CAPABILITY_OF, *SEARCH_TOOLS, *_V2_NAME_OF)
 _EVERY_BUILT_IN = ("*", "@builtin", "@builtin/*")
 _MOST_LISTED = 10
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from ..contract.events import Warn
 from ..contract.loose import Json, list_at
-from .commands import OPERATORS, CommandRules, denial_globs, globs_each
+from .commands import OPERATORS, CommandRules, beginning_of, denial_globs, globs_each
 from .hooks import hooks_for_v3
 from .names import CAPABILITY_OF, SEARCH_TOOLS, V3_IDS_OF, V3_TAG_OF, listing, v2_name
-from .patterns import contained_globs, covering_globs
+from .patterns import contained_globs
 from .settings import entries, is_default_denial, is_restriction, meaning_of, tool_settings
 from .source import Source
 from .trust import Trust
@@ -48,15 +48,6 @@ def translate_for_v3(fields: Json, source: Source, trust: Trust, commands: Comma
     # An `evaluate` rule pays a model to approve a call, which the permission mode settles for nothing.
     own_rules = [rule for rule in authored.get("rules", []) if rule["effect"] != "evaluate"]
     return profile | {"permissions": authored | {"rules": [*own_rules, *rules.written.values()]}}
-
-
-def command_glob(pattern: str, *, may_match_more: bool) -> str | None:
-    """The one glob for a command pattern of v2, or None if it takes several or has none."""
-    try:
-        globs = covering_globs(pattern) if may_match_more else contained_globs(pattern)[0]
-    except ValueError:
-        return None
-    return globs[0] if len(globs) == 1 else None
 
 
 def _mounted(tools: Iterable[str], is_native: bool) -> list[str]:
@@ -155,12 +146,16 @@ class _Rules:
     def _deny_commands(self, patterns: Sequence[str]) -> None:
         most = globs_each(patterns)
         translated = {pattern: denial_globs(pattern, most) for pattern in patterns}
-        self.add("shell", "deny", match=[glob for sure, _ in translated.values() for glob in sure])
+        denied = [glob for sure, _ in translated.values() for glob in sure]
+        self.add("shell", "deny", match=denied)
         doubtful = {pattern: globs for pattern, (_, globs) in translated.items() if globs}
         # Where Kiro can ask, the adapter answers by the pattern itself.
         can_ask = self.trust.lane == "acp"
         self.add("shell", "ask" if can_ask else "deny", match=[glob for globs in doubtful.values() for glob in globs])
         self.coarsened += [f"{pattern} (as {listing(globs)})" for pattern, globs in doubtful.items() if not can_ask]
+        # A star may stand for an operator, as in `echo a > .env`. In this mode, asking grants nothing new.
+        if can_ask and self.trust.mode == "approve-all":
+            self.add("shell", "ask", match=[beginning_of(glob) for glob in denied if "*" in glob.rstrip("*")])
 
     def _allowlist(self, capability: str, settings: Json) -> list[str]:
         patterns = [entry for entry in list_at(settings, _GRANTING_KEY[capability]) if entry and isinstance(entry, str)]
