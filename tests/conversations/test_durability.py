@@ -1,5 +1,7 @@
 """Restarts, deaths, and several servers on one state folder."""
 
+import contextlib
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -94,6 +96,25 @@ def test_a_cancel_outlives_the_server_that_took_it(serve):
     finally:
         owner.process.resume()
     assert owner.finish(run_id)["status"] == "cancelled"
+
+
+def test_an_answer_outlasts_a_locked_store(server, kiro):
+    run_id = server.start("GATE")
+    wait_until(lambda: kiro.prompts)
+    with contextlib.closing(sqlite3.connect(kiro.state / "conversations.sqlite3")) as other_program:
+        other_program.execute("BEGIN IMMEDIATE")
+        kiro.gate.touch()
+        wait_until(lambda: f"KIRO_STORAGE_ERROR in {run_id}" in server.stderr)
+    result = server.finish(run_id)
+    assert (result["status"], result["reply"]["text"]) == ("completed", "Done.")
+
+
+def test_a_stored_answer_is_given_even_if_it_cannot_be_marked_as_read(server, kiro):
+    run_id = server.start()
+    wait_until(lambda: server.latest()["status"] == "completed")
+    with contextlib.closing(sqlite3.connect(kiro.state / "conversations.sqlite3")) as other_program:
+        other_program.execute("BEGIN IMMEDIATE")
+        assert server.call("result", runId=run_id)["reply"]["text"] == "Done."
 
 
 def test_a_broken_store_has_a_stable_code(connect, kiro):

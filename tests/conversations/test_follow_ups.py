@@ -37,6 +37,12 @@ def test_a_follow_up_has_the_same_kiro_and_sandbox(serve, kiro, engine):
     wait_until(lambda: not kiro.survivors())
 
 
+def test_a_follow_up_that_repeats_its_alias_needs_no_model_list(serve, kiro):
+    serve().run(model="sonnet")
+    kiro.script(models=[])
+    assert serve().run(model="sonnet")["resumed"]
+
+
 def test_an_idle_kiro_goes_and_the_next_message_resumes(serve, kiro):
     server = serve("--keep-alive-sec", "1")
     server.run()

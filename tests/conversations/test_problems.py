@@ -85,6 +85,40 @@ def test_nor_to_one_whose_session_had_to_be_cleared(server, kiro):
     assert server.follow_up(allowFresh=True)["status"] == "completed"
 
 
+@pytest.mark.parametrize(("engine", "phase", "fault"), [("v2", "load", "locked"), ("v3", "prompt", "held")])
+def test_a_session_that_is_open_elsewhere_is_busy_and_not_lost(serve, kiro, engine, phase, fault):
+    server = serve("--keep-alive-sec", "0", config={"agentEngine": engine})
+    server.run()
+    kiro.script(faults={phase: {"do": fault}})
+    busy = server.follow_up()
+    assert (busy["error"]["code"], busy["nextAction"]) == ("SESSION_BUSY", "retry")
+    assert (busy["promptedAt"], busy["resumed"]) == (None, None)
+    kiro.script()
+    assert server.follow_up()["resumed"]
+
+
+def test_an_unknown_error_that_costs_the_session_says_how_to_go_on(server, kiro):
+    kiro.script(turns=[{"when": "ODD", "steps": [{"error": "The flux capacitor is empty"}]}, *kiro.turns])
+    server.run()
+    errors = [server.follow_up("ODD")["error"] for _ in range(2)]
+    assert [(error["code"], "allowFresh" in error["remediation"]) for error in errors] == [
+        ("KIRO_ERROR", False),
+        ("KIRO_ERROR", True),
+    ]
+    assert server.follow_up(allowFresh=True)["status"] == "completed"
+
+
+def test_looser_permissions_need_a_fresh_start_and_the_remedy_says_so(serve, kiro):
+    kiro.script({"shell": "true"}, {"say": "Done."})
+    strict = serve(config={"permissionMode": "approve-reads", "nonInteractivePermissions": "fail"})
+    error = strict.run()["error"]
+    assert (error["code"], "allowFresh" in error["remediation"]) == ("KIRO_PERMISSION_DENIED", True)
+    loose = serve()
+    lost = loose.follow_up()
+    assert ("`detail`" in lost["error"]["remediation"], "configuration has changed" in lost["detail"]) == (True, True)
+    assert loose.follow_up(allowFresh=True)["status"] == "completed"
+
+
 def test_a_first_message_that_never_reached_kiro_loses_nothing(server, kiro):
     kiro.script(rejectProfiles=True)
     assert server.run()["promptedAt"] is None

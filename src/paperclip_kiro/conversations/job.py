@@ -9,6 +9,7 @@ from ..contract.events import ToolFinished, ToolStarted
 from ..contract.loose import Json
 from ..contract.request import Prompt
 from ..contract.session import SessionCodec
+from ..kiro.failures import SESSION_LOCKED
 from ..session.report import TurnReport
 from .problems import Code
 from .records import Session, Status, now
@@ -68,6 +69,8 @@ class Job:
             return self._stopped_as or ("failed", Code.SESSION_BUSY)
         if turn.error_code is ErrorCode.CANCELLED:
             return self._stopped_as or ("cancelled", ErrorCode.CANCELLED)
+        if turn.error_code is ErrorCode.SESSION_LOST and SESSION_LOCKED.search(str(turn.failure)):
+            return "failed", Code.SESSION_BUSY
         return "completed" if turn.succeeded else "failed", turn.error_code
 
     async def _has_session_alone(self, seconds: float) -> bool:

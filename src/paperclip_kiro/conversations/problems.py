@@ -56,6 +56,10 @@ class RefusedError(Exception):
 _SEND_AGAIN = "Check what was done, then send a message again."
 _DETAIL = "The run's result has the cause in `detail`."
 _AFRESH = "To go on without them, send a message that gives the context it needs, with allowFresh: true."
+_THEN_AFRESH = f"Kiro cannot resume the earlier messages after that. {_AFRESH}"
+CLEARED_AFTER_ERRORS = (
+    f"Kiro reported an error twice in a row, so its earlier messages are given up. {_DETAIL} {_AFRESH}"
+)
 
 
 def _change(key: str, how: str) -> str:
@@ -64,7 +68,8 @@ def _change(key: str, how: str) -> str:
 
 _REMEDIATIONS: dict[Code | ErrorCode, str] = {
     Code.RUN_INTERRUPTED: f"The server stopped during the run, and the message is not resent. {_SEND_AGAIN}",
-    Code.SESSION_BUSY: "Another server's Kiro still has the session. End that server, and send the message again.",
+    Code.SESSION_BUSY: "Another Kiro has the session open, so the message was not sent. End that Kiro or its server, "
+    "and send the message again. A Kiro that was killed can hold a session for a few minutes.",
     ErrorCode.CONFIG_INVALID: f"A setting is wrong. {_DETAIL} Correct the server's --config, and restart the server.",
     ErrorCode.PROFILE_INVALID: f"The Kiro profile is wrong. {_DETAIL} Correct it, and send the message again.",
     ErrorCode.PROFILE_NOT_LOADED: f"Kiro did not load its profile. {_DETAIL} Check it with `kiro-cli agent validate`.",
@@ -83,10 +88,12 @@ _REMEDIATIONS: dict[Code | ErrorCode, str] = {
     ErrorCode.BAD_MODEL: "Kiro does not offer this session's model. Start a session with one from kiro_models.",
     ErrorCode.CONTEXT_OVERFLOW: f"The earlier messages no longer fit the model's context. {_AFRESH}",
     ErrorCode.BAD_HISTORY: f"Kiro's service rejects the earlier messages. {_AFRESH}",
-    ErrorCode.SESSION_LOST: f"Kiro no longer has the earlier messages, so this one was not sent. {_AFRESH}",
+    ErrorCode.SESSION_LOST: f"Kiro cannot resume the earlier messages, so this one was not sent. {_DETAIL} "
+    f"If that passes or can be undone, send the message again. {_AFRESH}",
     ErrorCode.REFUSAL: "The model refused. Reword the message.",
     ErrorCode.MCP_STARTUP: f"A required MCP server did not start. {_DETAIL} Repair it, and send the message again.",
-    ErrorCode.PERMISSION_DENIED: f"Kiro asked for a tool that is not allowed. {_change('permissionMode', 'Loosen')}",
+    ErrorCode.PERMISSION_DENIED: f"Kiro asked for a tool that is not allowed. {_DETAIL} Ask for other work, "
+    f"or {_change('permissionMode', 'loosen')} {_THEN_AFRESH}",
     ErrorCode.RUN_TIMEOUT: f"The run took too long. Ask for less, or {_change('timeoutSec', 'raise')}",
     ErrorCode.STARTUP_TIMEOUT: f"Kiro was slow to start. Try again, or {_change('startupTimeoutSec', 'raise')}",
     ErrorCode.IDLE_TIMEOUT: f"Kiro was silent for {named('idleTimeoutSec')}. {_SEND_AGAIN}",
@@ -100,9 +107,7 @@ _REMEDIATIONS: dict[Code | ErrorCode, str] = {
     ErrorCode.STORAGE: "Check that the state folder and the Kiro home are writable and have space.",
     ErrorCode.INTERNAL: "Please report this as a bug, with the server's stderr.",
 }
-_OTHERWISE = (
-    f"Kiro reported an error. {_DETAIL} Mend that and send a message again; if it comes back, start a new session."
-)
+_OTHERWISE = f"Kiro reported an error. {_DETAIL} Put that right, and send a message again."
 
 
 def report(code: Code | ErrorCode, where: str, remediation: str | None = None) -> Problem:

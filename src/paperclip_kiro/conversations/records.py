@@ -30,6 +30,8 @@ class Settings(Model):
 class Session(Model):
     name: str
     settings: Settings
+    alias: str | None = None
+    """The model as the first message named it. Callers repeat it, and Kiro's list may be slow or have changed."""
     created_at: datetime = Field(default_factory=now)
     closed: bool = False
     run_count: int = 0

@@ -6,9 +6,10 @@ import secrets
 from cachetools import LRUCache
 
 from ..contract.config_reader import read_config
-from ..contract.errors import KiroError
+from ..contract.errors import ErrorCode, KiroError
 from ..contract.loose import Json
 from ..contract.request import AgentContext, Prompt
+from ..database import BusyError
 from ..host import Host
 from ..launch.site import site_of
 from ..session.report import TurnReport
@@ -16,7 +17,7 @@ from . import lease
 from .idle import IdleResidents
 from .job import Job
 from .options import Options
-from .problems import Code, RefusedError, report, report_fault
+from .problems import CLEARED_AFTER_ERRORS, Code, RefusedError, report, report_fault
 from .records import Reply, Run, Session, now
 from .resident import Resident
 from .sandbox import refuse_overlap, sandbox_for
@@ -26,6 +27,7 @@ MOST_RUNS = 16
 _UNSTORED_RUNS = 64
 # On top of the grace period, in which the other server stops its Kiro.
 _HANDOVER_SECONDS = 10
+_LOCKED_STORE_PAUSE_SECONDS = 1
 
 
 class Runner:
@@ -136,14 +138,26 @@ class Runner:
         status, code = job.verdict(turn)
         if status in ("failed", "interrupted") or not self._options.keep_alive_sec:
             await job.resident.stop_kiro()
-        ending = {"status": status, "finished_at": now(), "error": report(code, job.run_id) if code else None}
-        if turn is None:
-            self._store.update_active(job.run_id, ending)
-        else:
-            changes = {"kiro_params": turn.session_params} if turn.session_params or turn.session_cleared else {}
-            texts = self._texts_to_store(turn, has_failed=status == "failed")
-            self._store.update_active(job.run_id, ending | texts | {"credits": turn.credits}, changes)
+        remedy = CLEARED_AFTER_ERRORS if code is ErrorCode.UNCLASSIFIED and turn and turn.session_cleared else None
+        ending: Json = {"status": status, "finished_at": now(), "error": code and report(code, job.run_id, remedy)}
+        kiro_params = job.session.kiro_params
+        if turn:
+            ending |= self._texts_to_store(turn, has_failed=status == "failed") | {"credits": turn.credits}
+            ending |= {} if turn.prompt_sent else {"prompted_at": None, "resumed": None}
+            kiro_params = None if turn.session_cleared else turn.session_params or kiro_params
+        await self._record(job.run_id, ending, kiro_params)
         return job.resident.is_running
+
+    async def _record(self, run_id: str, ending: Json, kiro_params: Json | None) -> None:
+        """The answer has been paid for, so it waits for a program that has locked the store."""
+        while True:
+            try:
+                return self._store.update_active(run_id, ending, {"kiro_params": kiro_params})
+            except BusyError as error:
+                if self._is_stopping:
+                    raise
+                report(error.code, run_id)
+                await asyncio.sleep(_LOCKED_STORE_PAUSE_SECONDS)
 
     def _texts_to_store(self, turn: TurnReport, *, has_failed: bool) -> Json:
         """The cause of a failure can quote the conversation, so it is kept only where a reply is."""

@@ -1,5 +1,7 @@
 """What the nine tools do. Whatever they know comes from the store, so it does not matter which server is asked."""
 
+from contextlib import suppress
+
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.reports import timestamp
 from ..contract.request import AgentContext
@@ -90,18 +92,18 @@ class Conversations:
         if call.workspace is not None:
             given["workspace"] = resolve_workspace(call.workspace)
         if call.model:
-            given["model"] = await self._model_meant(call.model, session.settings.model if session else None)
-        session = session or Session(name=call.session, settings=Settings(**given))
+            given["model"] = await self._model_meant(call.model, session)
+        session = session or Session(name=call.session, settings=Settings(**given), alias=call.model)
         refuse_changes(session.settings, given)
         run = await self.runner.start(session, call.message, allow_fresh=call.allow_fresh)
         self._used_here.add(session.name)
         return run
 
-    async def _model_meant(self, alias: str, current: str | None) -> str:
-        if alias == current:
-            return alias
+    async def _model_meant(self, alias: str, session: Session | None) -> str:
+        if session and alias in (session.alias, session.settings.model):
+            return session.settings.model
         try:
-            return resolve_model(alias, [model.id for model in await live_models(self.runner.site)], current)
+            return resolve_model(alias, [model.id for model in await live_models(self.runner.site)])
         except KiroError as error:
             if error.code is not ErrorCode.PROBE_FAILED:
                 raise
@@ -121,7 +123,8 @@ class Conversations:
 
     def _hand_over(self, run: Run) -> views.RunResult:
         if not (run.is_active or run.returned):
-            self._store.mark_returned(run.id)
+            with suppress(KiroError):  # A full or locked store must not keep the answer from the caller.
+                self._store.mark_returned(run.id)
         return views.run_result(self.runner.with_unstored_texts(run), self._session(run.session))
 
     def _find_run(self, call: WhichRun) -> Run:

@@ -36,7 +36,7 @@ def resolve_workspace(given: str) -> Path:
     raise RefusedError(Code.INVALID_WORKSPACE, "workspace must be the absolute path of a folder that exists.")
 
 
-def resolve_model(alias: str, ids: Sequence[str], current: str | None) -> str:
+def resolve_model(alias: str, ids: Sequence[str]) -> str:
     """An alias is whole parts of an id. One that ends an id wins, so `sonnet-4` is not lost to `sonnet-4-1m`."""
     wanted = f"-{alias.strip().strip('-').lower()}-"
     fitting = [name for name in ids if wanted in f"-{name.lower()}-"]
@@ -46,7 +46,5 @@ def resolve_model(alias: str, ids: Sequence[str], current: str | None) -> str:
             return only
         case []:
             raise RefusedError(Code.UNKNOWN_MODEL, f"Use one of: {', '.join(ids)}.")
-        case several if current in several:  # It fitted one model when the session began.
-            return current
         case several:
             raise RefusedError(Code.AMBIGUOUS_MODEL, f"Say which of these you mean: {', '.join(several)}.")
