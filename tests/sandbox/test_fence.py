@@ -4,6 +4,7 @@ import contextlib
 import shlex
 import sqlite3
 import sys
+import tempfile
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_nothing_is_left_for_an_unfenced_kiro_to_run(fenced):
         root / name / "new" for root in (fenced.kiro_home, fenced.workspace / ".kiro") for name in ("agents", "hooks")
     ]
     new += [fenced.kiro_home / "new", store / "shell/new", fenced.workspace / ".kiro/settings/mcp.json"]
-    shared_store = ["/tmp/.kiro-login/node", "/tmp/.kiro-login/kas/1/acp-server.js", "/tmp/.kiro-login/shell/new"]
+    shared_store = [store / ".shared" / name for name in ("node", "kas/1/acp-server.js", "shell/new")]
     write = each('mkdir -p "$(dirname {0})"; echo changed > {0}', [*existing, *new, *shared_store])
 
     _, own_copy = shell(fenced, f"mv .kiro aside; {write}", f"cat '{store}/node'")
@@ -119,6 +120,11 @@ def test_a_named_folder_does_not_show_the_state_or_paperclips_data(fenced):
         fenced.write(path, f"<{path.name}>")
     (read,) = shell(fenced, each("cat {}", files), config=with_paths(fenced, fenced.folder))
     assert [path.name for path in files if f"<{path.name}>" in read] == ["notes"]
+
+
+def test_the_temporary_folder_may_be_named(fenced):
+    with tempfile.NamedTemporaryFile(dir="/tmp") as file:
+        assert shell(fenced, f"ls {file.name}", config=with_paths(fenced, "/tmp")) == [f"{file.name}\n"]
 
 
 def test_instructions_in_the_home_folder_do_not_show_the_rest_of_it(fenced):

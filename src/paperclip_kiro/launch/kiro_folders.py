@@ -17,7 +17,7 @@ from .site import Site
 _CONFIGURATION = ("settings", "steering", "skills", "prompts", "hooks", "powers")
 _DATABASE = "data.sqlite3"
 _PROGRAM_FOLDERS = ("kas", "shell")
-_SHARED_STORE = Path("/tmp/.kiro-login")
+_SHARED_STORE = Path(".shared")
 
 
 def login_store(site: Site) -> Path:
@@ -51,14 +51,13 @@ def private_store(site: Site, private: Path) -> list[Mount]:
         (shared / name).mkdir(mode=0o700, parents=True, exist_ok=True)
     with suppress(FileExistsError):
         (own / _DATABASE).symlink_to(_SHARED_STORE / _DATABASE)
+    inside = shared / _SHARED_STORE
     covers = [
-        Mount(_SHARED_STORE / path.name, "hidden")
-        if path.is_dir()
-        else Mount(_SHARED_STORE / path.name, "read", Path("/dev/null"))
+        Mount(inside / path.name, "hidden") if path.is_dir() else Mount(inside / path.name, "read", Path("/dev/null"))
         for path in sorted(shared.iterdir())
         if not path.name.startswith(_DATABASE) and not path.is_symlink()
     ]
-    return [Mount(shared, "write", own), Mount(_SHARED_STORE, "write", shared), *covers]
+    return [Mount(shared, "write", own), Mount(inside, "write", shared), *covers]
 
 
 def _made(folder: Path) -> Path:
