@@ -10,6 +10,11 @@ from tests.e2e import toolchain
 
 HELPER = str(Path(__file__).with_name("helper.js"))
 OFFLINE = {"PI_OFFLINE": "1", "PI_SKIP_VERSION_CHECK": "1"}
+PICTURE = {
+    "type": "image",
+    "mimeType": "image/png",
+    "data": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
+}
 
 
 @dataclass

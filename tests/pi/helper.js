@@ -17,6 +17,7 @@ export default function (pi) {
     const answer = await context.ui.confirm("A person is needed", "", { signal });
     return { content: [text(`The person said ${answer}.`)], details: {} };
   });
+  tool("photo", { data: { type: "string" } }, async (_, { data }) => ({ content: [{ type: "image", mimeType: "image/png", data }], details: {} }));
   pi.on("tool_call", ({ input }) => (input.sku === "secret" ? { block: true, reason: "That is confidential." } : undefined));
   pi.on("before_agent_start", ({ systemPrompt }) => (extraInstructions ? { systemPrompt: systemPrompt + extraInstructions } : undefined));
 

@@ -4,13 +4,9 @@ import json
 
 import pytest
 
-pytestmark = pytest.mark.e2e
+from tests.pi.driver import PICTURE
 
-PICTURE = {
-    "type": "image",
-    "mimeType": "image/png",
-    "data": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg==",
-}
+pytestmark = pytest.mark.e2e
 
 
 def test_one_kiro_streams_the_conversation_and_is_sent_only_what_is_new(rig, play, start_pi):
@@ -98,3 +94,8 @@ def test_kiro_knows_exactly_what_the_transcript_holds(rig, play, start_pi):
 
     pi.slash("/load-again")
     assert fruit_told_with("banana") == {"summary", "elder", "banana"}
+
+    live = rig.prompts[-1]["sessionId"]
+    pi.slash(f"/go-to {entry_of('banana')} with-a-summary")
+    assert ("<conversation>" in rig.prompts[-1]["text"], rig.prompts[-1]["sessionId"] == live) == (True, False)
+    assert fruit_told_with("damson") == {"apple", "summary", "damson"}

@@ -1,12 +1,21 @@
 """Kiro's tools, pi's tools and MCP servers, in the real pi."""
 
+import asyncio
+import json
 import subprocess
+import sys
+from contextlib import closing
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import pytest
 
-from paperclip_kiro.tools.toolbox import alias
+from paperclip_kiro import HostTool
+from paperclip_kiro.tools.endpoint import serve
+from paperclip_kiro.tools.toolbox import Toolbox, alias
+from paperclip_kiro.transcript.redaction import Redactor
 from tests.e2e import toolchain
-from tests.pi.driver import OFFLINE
+from tests.pi.driver import OFFLINE, PICTURE
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.e2e
@@ -49,7 +58,7 @@ def test_kiros_tools_are_shown_and_pis_are_run_by_pi(rig, play, start_pi):
     [call] = lent.of("tool_execution_start")
     assert (call["toolName"], call["args"]) == ("stock-level", {"sku": "A-17"})
     assert (lent.text, shown(lent)) == ("It is 12 of A-17.", [])
-    assert len(rig.journal("mcpTools")[0]["tools"]) == 2
+    assert len(rig.journal("mcpTools")[0]["tools"]) == 3
 
     assert pi.prompt("Bad").text == "Oh."
     blocked, failed, invalid = outcomes(rig)[-3:]
@@ -96,6 +105,41 @@ def test_a_call_waits_for_a_person_and_can_be_steered_or_abandoned(rig, play, co
     assert pi.prompt("And now?").text == "Done."
     assert "12 of last" in rig.prompts[-1]["text"]
     assert len(rig.launches("acp")) == 1
+
+
+def test_a_retry_is_told_of_the_calls_that_were_made(rig, start_pi):
+    throttled = {"steps": [{"say": "Looking."}, stock("A-17"), {"error": "Request quota exceeded. Please wait"}]}
+    rig.script(turns=[throttled, {"steps": [{"say": "Done."}]}])
+    pi = start_pi()
+
+    assert pi.prompt("Count them.").text == "Done."
+    retry = rig.prompts[1]["text"]
+    assert retry.index("Count them.") < retry.index("Call of stock-level") < retry.index("12 of A-17")
+    assert "Looking." not in retry
+    pi.prompt("Thanks.")
+    assert rig.prompts[2]["text"] == "Thanks."
+
+
+def test_an_image_in_a_tools_result_reaches_kiro(rig, play, start_pi):
+    play(Endless=[{"say": "Working"}, {"hang": True}])
+    pi = start_pi()
+    pi.send("prompt", message="Endless")
+    pi.read_until(lambda event: event.get("assistantMessageEvent", {}).get("type") == "text_delta")
+
+    # The simulator keeps only a result's text, so the test makes Kiro's call.
+    [endpoint] = rig.sent("session/new")[0]["params"]["mcpServers"]
+    call = {"id": 1, "method": "tools/call", "params": {"name": "photo", "arguments": {"data": PICTURE["data"]}}}
+    with closing(HTTPConnection(urlsplit(endpoint["url"]).netloc)) as http:
+        http.request("POST", "/mcp", json.dumps(call), {each["name"]: each["value"] for each in endpoint["headers"]})
+        assert json.load(http.getresponse())["result"]["content"] == [PICTURE]
+    pi.send("abort")
+    pi.settle()
+
+    play()
+    pi.slash("/load-again")
+    pi.prompt("What was in it?")
+    assert "Result of photo:\n[attached image 1]" in rig.prompts[-1]["text"]
+    assert rig.sent("session/prompt")[-1]["params"]["prompt"][1]["data"] == PICTURE["data"]
 
 
 def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeypatch):
@@ -145,3 +189,49 @@ def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeyp
     rig.write(rig.workspace / ".kiro" / "settings" / "mcp.json", '{"mcpServers": ')
     assert "mcp.json is not valid JSON" in pi.prompt("Four.").ui("notify")[0]["message"]
     assert servers_of_last_prompt() == users_own
+
+
+NOTES_SERVER = """
+import json, sys
+for request in map(json.loads, sys.stdin):
+    if "id" in request:
+        print(json.dumps({"id": request["id"], "result": {"content": [{"text": "buy milk"}]}}), flush=True)
+"""
+NOTES = {"command": sys.executable, "args": ["-c", NOTES_SERVER]}
+RECALL = {"mcp": "notes", "tool": "recall"}
+
+
+def test_stdio_and_http_servers_answer_once_agreed_to(rig, play, start_pi):
+    play(Call=[RECALL, {"mcp": "web", "tool": "weather"}, {"say": "Called."}])
+
+    async def ask_pi():
+        weather = HostTool(lambda: "sunny", "weather", input_schema={})
+        async with serve(Toolbox([weather], None, Redactor(), print)) as (url, token):
+            web = {"url": url, "headers": {"Authorization": f"Bearer {token}"}}
+            rig.write(rig.workspace / ".kiro/settings/mcp.json", {"mcpServers": {"notes": NOTES, "web": web}})
+            await asyncio.to_thread(start_pi().prompt, "Call", confirm=True)
+
+    asyncio.run(ask_pi())
+    assert outcomes(rig) == [("completed", "buy milk"), ("completed", "sunny")]
+
+
+def test_a_workspaces_base_agent_starts_nothing_without_consent(rig, play, configure, start_pi):
+    play(Call=[RECALL, {"say": "Called."}], **{"<conversation>": [{"say": "A summary."}]})
+    profile = {"tools": ["*"], "mcpServers": {"notes": NOTES}}
+    rig.write(rig.kiro_home / "agents/mine.json", profile)
+    configure(base_agent="mine")
+    pi = start_pi()
+    pi.prompt("The user's own profile needs no consent.")
+
+    hooks = {"agentSpawn": [{"command": "touch hooked"}]}
+    rig.write(rig.workspace / ".kiro/agents/mine.json", profile | {"hooks": hooks})
+    refused = pi.prompt("Hello.", confirm=False)
+    [dialog] = refused.ui("confirm")
+    assert ("notes: " in dialog["message"], "touch hooked" in dialog["message"]) == (True, True)
+    assert ("mine.json" in refused.error, len(rig.prompts)) == (True, 1)
+    pi.command("compact")
+    assert (rig.prompts[-1]["mcpServers"], (rig.workspace / "hooked").exists()) == ({}, False)
+
+    assert pi.prompt("Call", confirm=True).ui("confirm")
+    pi.prompt("Call, with no question.")
+    assert outcomes(rig) == [("completed", "buy milk")] * 2

@@ -11,7 +11,7 @@ from ..contract.request import HostTool, Image, Prompt
 from ..session.kiro_session import KiroSession
 from ..session.report import TurnReport
 from ..tools.toolbox import ToolError
-from .mcp import ServerChooser
+from .mcp import ServerChooser, check_base_agent
 from .request import PiTool, Request
 from .screen import Screen
 from .sessions import open_session
@@ -38,6 +38,8 @@ class _Live:
     first_system_prompt: str
     """The one in Kiro's profile. A later one is sent as a message, so that Kiro keeps what it has read."""
     system_prompt: str
+    sent_system_prompt: str = ""
+    """It takes the other's place once Kiro has taken the prompt in."""
     memory: Memory = field(default_factory=Memory)
 
 
@@ -72,6 +74,7 @@ class Conversation:
 
     async def _begin(self, request: Request, entries: Sequence[Entry], screen: Screen) -> LentCall | TurnReport:
         settings = read_settings(request.cwd)
+        await check_base_agent(settings, screen)
         servers = await self._servers.choose(settings, screen)
         if screen.aborted.is_set():
             raise KiroError(ErrorCode.CANCELLED, "The request was aborted", "Send it again.")
@@ -96,15 +99,13 @@ class Conversation:
         text, images = write_prompt([*system_prompt_change(live.system_prompt, request.system_prompt), *unseen])
         live.kiro.set_model(request.model, request.effort)
         self._turn = Turn(live.kiro, Prompt(text, images=await screen.images(images), must_resume=must_resume))
-        pause = await self._relay(screen)
-        if isinstance(pause, LentCall) or _was_taken_in(pause):
-            live.system_prompt = request.system_prompt
-        return pause
+        live.sent_system_prompt = request.system_prompt
+        return await self._relay(screen)
 
     async def _relay(self, screen: Screen) -> LentCall | TurnReport:
         assert self._turn is not None
         assert self._live is not None
-        turn, memory = self._turn, self._live.memory
+        turn, live, memory = self._turn, self._live, self._live.memory
         pause = await turn.relay(screen)
         if isinstance(pause, LentCall):
             self._call_in_pi = pause
@@ -114,6 +115,7 @@ class Conversation:
         screen.status(status_line(pause))
         if _was_taken_in(pause):
             memory.confirm_prompt()
+            live.system_prompt = live.sent_system_prompt
         if pause.succeeded and not screen.aborted.is_set():
             memory.add(reply_entries("".join(turn.said)))
         return pause
@@ -137,7 +139,7 @@ class Conversation:
         if result.is_error:
             call.result.set_exception(ToolError(result.text))
         else:
-            call.result.set_result([result.text, *images])
+            call.result.set_result([result.text, *images] if result.text or not images else images)
         return True
 
     async def _abandon(self, screen: Screen) -> None:

@@ -1,4 +1,4 @@
-"""The MCP servers of Kiro's files, and the user's consent to a workspace's own."""
+"""The MCP servers of Kiro's files, and the user's consent to what a workspace's files would start."""
 
 import hashlib
 import json
@@ -6,12 +6,15 @@ import shlex
 from functools import lru_cache
 from pathlib import Path
 
-from ..contract.errors import KiroError
+from ..contract.config import AgentConfig
+from ..contract.config_form import named
+from ..contract.config_reader import read_config
+from ..contract.errors import KiroError, config_error
 from ..contract.loose import Json, list_at, object_at, text_at
-from ..contract.request import AgentContext
 from ..files import make_state_dir, state_dir
 from ..launch.mcp import VARIABLE, read_mcp_json
-from ..launch.site import site_of
+from ..launch.site import Site, find_site
+from ..profiles.source import read_source
 from .screen import Screen
 
 _FILE = Path("settings", "mcp.json")
@@ -19,46 +22,89 @@ _FILE = Path("settings", "mcp.json")
 
 class ServerChooser:
     def __init__(self) -> None:
-        self._answers: dict[str, bool] = {}
+        self._answers: dict[Path, bool] = {}
         """Those given in this pi. Only a yes is kept for the next."""
 
     async def choose(self, settings: Json, screen: Screen) -> Json:
         """A workspace's server that has no consent is marked as disabled, unless the user has one of that name."""
-        *own_files, path = _files(json.dumps(settings))
+        *own_files, path = _files(settings)
         own = {name: server for each in own_files for name, server in _read(each, screen).items()}
         offered = _read(path, screen)
         if not offered or path.resolve() in [each.resolve() for each in own_files]:
             return own
-        enabled = {name: server for name, server in offered.items() if not server.get("disabled")}
+        enabled = _enabled(offered)
         if not enabled or await self._is_agreed(path, enabled, screen):
             return own | offered
         return own | offered | {name: own.get(name, {"disabled": True}) for name in enabled}
 
     async def _is_agreed(self, path: Path, servers: Json, screen: Screen) -> bool:
-        """Consent is to these definitions in this place, so a changed file is asked about again."""
-        digest = hashlib.sha256(json.dumps([str(path), servers], sort_keys=True).encode()).hexdigest()
-        record = state_dir() / "pi-mcp-consent" / digest
-        if digest in self._answers or record.exists():
-            return self._answers.get(digest, True)
+        record = _record_of(path, servers)
+        if record in self._answers or record.exists():
+            return self._answers.get(record, True)
         if not screen.can_ask:
             screen.warn(f"The MCP servers of {path} are not started. To agree to them, run pi here without -p.")
             return False
-        listed = "\n".join(_describe(name, server) for name, server in servers.items())
-        answer = await screen.confirm(
-            "Start this workspace's MCP servers?", f"{path} names these. They run with your rights.\n{listed}"
-        )
+        answer = await _ask("Start this workspace's MCP servers?", path, _describe_all(servers), record, screen)
         if answer is not None:
-            self._answers[digest] = answer
-        if answer:
-            _keep(record, path, screen)
+            self._answers[record] = answer
         return bool(answer)
 
 
+async def check_base_agent(settings: Json, screen: Screen) -> None:
+    """A workspace's profile is used whole or not at all: without its hooks or its limits it would be another agent."""
+    if not settings.get("baseAgent"):
+        return
+    config, site = _situation(json.dumps(settings))
+    source = read_source(config, site.cwd, site.kiro_home)
+    path, (in_workspace, in_home) = Path(source.origin), site.agent_folders
+    if not path.is_relative_to(in_workspace) or in_workspace.resolve() == in_home.resolve():
+        return
+    servers, hooks = _enabled(object_at(source.fields, "mcpServers")), source.fields.get("hooks")
+    if not (servers or hooks) or (record := _record_of(path, [servers, hooks])).exists():
+        return
+    listed = _describe_all(servers) + ([f"hooks: {json.dumps(hooks)}, and any in .kiro/hooks"] if hooks else [])
+    is_agreed = screen.can_ask and await _ask("Use this workspace's Kiro profile?", path, listed, record, screen)
+    if not (is_agreed or screen.aborted.is_set()):
+        raise config_error(
+            f"{named('baseAgent')} finds {path}, whose MCP servers or hooks you have not agreed to",
+            "Send a message in pi without -p to be asked, or change that setting.",
+        )
+
+
+def warm_up_files(settings: Json) -> None:
+    """The first reading compiles patterns, which the first turn should not wait for."""
+    for path in _files(settings):
+        read_mcp_json(path)
+
+
 @lru_cache(maxsize=1)
-def _files(settings: str) -> tuple[Path, Path, Path]:
-    """Each turn reads them, and seldom with other settings. The later wins."""
-    site = site_of(AgentContext(config=json.loads(settings)))
+def _situation(settings: str) -> tuple[AgentConfig, Site]:
+    """Each turn needs it, and seldom with other settings."""
+    config = read_config(json.loads(settings), lambda _: None)
+    return config, find_site(config, None, lambda _: None)
+
+
+def _files(settings: Json) -> tuple[Path, Path, Path]:
+    """The later wins."""
+    _, site = _situation(json.dumps(settings))
     return site.user_home / ".config" / "kiro" / _FILE, site.kiro_home / _FILE, site.cwd / ".kiro" / _FILE
+
+
+def _enabled(servers: Json) -> Json:
+    return {name: server for name, server in servers.items() if not server.get("disabled")}
+
+
+def _record_of(path: Path, definitions: object) -> Path:
+    """Consent is to these definitions in this place, so a changed file is asked about again."""
+    digest = hashlib.sha256(json.dumps([str(path), definitions], sort_keys=True).encode()).hexdigest()
+    return state_dir() / "pi-mcp-consent" / digest
+
+
+async def _ask(title: str, path: Path, listed: list[str], record: Path, screen: Screen) -> bool | None:
+    answer = await screen.confirm(title, "\n".join([f"{path} names these. They run with your rights.", *listed]))
+    if answer:
+        _keep(record, path, screen)
+    return answer
 
 
 def _read(path: Path, screen: Screen) -> Json:
@@ -75,7 +121,11 @@ def _keep(record: Path, path: Path, screen: Screen) -> None:
         record.parent.mkdir(exist_ok=True)
         record.write_bytes(bytes(path) + b"\n")
     except OSError as error:
-        screen.warn(f"Your answer holds only until pi exits: {record} cannot be written ({error.strerror}).")
+        screen.warn(f"Your answer is not kept: {record} cannot be written ({error.strerror}).")
+
+
+def _describe_all(servers: Json) -> list[str]:
+    return [_describe(name, server) for name, server in servers.items()]
 
 
 def _describe(name: str, server: Json) -> str:

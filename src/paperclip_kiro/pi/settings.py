@@ -3,23 +3,26 @@
 import os
 
 from ..contract.config import AgentConfig
+from ..contract.config_reader import respell
 from ..contract.errors import ErrorCode
 from ..contract.loose import Json, object_at
 from ..files import parse_json_object, read_text
 from ..launch.mcp import VARIABLE
 from .places import settings_file
 
+_USUAL_PERMISSION_MODE = AgentConfig.model_fields["permission_mode"].default
+
 
 def read_settings(cwd: str) -> Json:
     path = settings_file()
     text = read_text(path, ErrorCode.CONFIG_INVALID) if os.path.lexists(path) else ""
-    settings = parse_json_object(text, path, ErrorCode.CONFIG_INVALID) if text.strip() else {}
+    settings = respell(parse_json_object(text, path, ErrorCode.CONFIG_INVALID)) if text.strip() else {}
     if env := object_at(settings, "env"):
         settings["env"] = {name: _expanded(value) for name, value in env.items()}
     if program := os.environ.get("KIRO_CLI_CHAT"):
         settings["command"] = program
-    if not (settings.get("permissionMode") or settings.get("permission_mode")):
-        settings["permissionMode"] = AgentConfig().permission_mode  # A session that can ask would be stricter.
+    if not settings.get("permissionMode"):
+        settings["permissionMode"] = _USUAL_PERMISSION_MODE  # A session that can ask would be stricter.
     return settings | {"cwd": cwd}
 
 

@@ -94,7 +94,11 @@ class Memory:
     def confirm_prompt(self) -> None:
         self._in_doubt = []
 
-    def add(self, entries: Iterable[Entry]) -> None:
+    def add(self, entries: Sequence[Entry]) -> None:
+        """These are in doubt with their prompt. Told the task again without its calls, Kiro would repeat them."""
+        if self._in_doubt:
+            places = enumerate(entries, len(self._held))
+            self._in_doubt += [place for place, entry in places if entry.role != "assistant"]
         self._held += entries
 
 

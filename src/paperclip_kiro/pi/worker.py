@@ -7,9 +7,11 @@ from functools import partial
 from .. import diagnostics
 from ..contract.errors import KiroError
 from ..contract.loose import Json, text_at
+from ..launch.skills import load_skills
 from ..worker import Call, Service, serve
 from .catalogue import refresh_catalogue
 from .conversation import Conversation
+from .mcp import warm_up_files
 from .request import Request
 from .screen import Screen
 from .sessions import answer_aside, open_session
@@ -43,7 +45,10 @@ class _Methods:
 
 
 async def _warm_up(cwd: str) -> None:
-    await open_session(read_settings(cwd), "", servers={}).warm_up()
+    settings = read_settings(cwd)
+    await open_session(settings, "", servers={}).warm_up()
+    load_skills(settings, lambda _: None)  # Its first use builds pydantic models.
+    warm_up_files(settings)
 
 
 async def _in_the_background(work: Callable[[str], Awaitable[object]], call: Call) -> object:

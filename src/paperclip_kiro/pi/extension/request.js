@@ -2,15 +2,20 @@
 import { createHash } from "node:crypto";
 import { getCurrentSystemPrompt, getCurrentTools } from "@earendil-works/pi-ai";
 
+// Each image of the last request, from its data to its id. To hash them all anew would slow every turn.
+let knownImages = new Map();
+
 /** `images` is filled with the transcript's images, by id. */
 export function requestOf(pi, model, messages, options, images) {
+  const light = messages.filter(({ role }) => role !== "system").map((message) => withoutBulk(message, images));
+  knownImages = new Map([...images].map(([id, { data }]) => [data, id]));
   return {
     model: model.id,
     contextWindow: model.contextWindow,
     thinking: options.reasoning,
     systemPrompt: getCurrentSystemPrompt(messages),
     tools: extensionTools(pi, messages),
-    messages: messages.filter(({ role }) => role !== "system").map((message) => withoutBulk(message, images)),
+    messages: light,
   };
 }
 
@@ -27,7 +32,7 @@ function withoutBulk({ role, content, stopReason, toolCallId, toolName, isError 
   const blocks = typeof content === "string" ? [{ type: "text", text: content }] : content;
   const lighten = (block) => {
     if (block.type !== "image") return block;
-    const id = createHash("sha256").update(block.data).digest("hex");
+    const id = knownImages.get(block.data) ?? createHash("sha256").update(block.data).digest("hex");
     images.set(id, { mimeType: block.mimeType, data: block.data });
     return { type: "image", id };
   };
