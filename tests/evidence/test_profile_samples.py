@@ -13,6 +13,11 @@ PROMPT_FILES = {
 REWRITTEN = {"name", "description", "prompt", "model", "tools", "allowedTools", "useLegacyMcpJson"}
 
 
+@pytest.fixture(autouse=True)
+def without_their_hooks(rig):
+    rig.script(ignore=["hooks"])
+
+
 def install(rig, sample):
     folder = rig.workspace / ".kiro" / "agents"
     folder.mkdir(parents=True, exist_ok=True)
@@ -46,10 +51,11 @@ def test_every_profile_loads(rig, evidence, engine):
         )
         for key in source.keys() - REWRITTEN - other_engines - {"permissions"}:
             assert (profile.get(key) or None) == (source[key] or None), (sample.name, key)
+    assert not rig.journal("hook")
 
 
 def test_denied_commands_hold_on_both_engines(rig, evidence, engine):
-    rig.script({"shell": "git push --dry-run"}, {"shell": "echo allowed"}, {"say": "Done."})
+    rig.script({"shell": "git push --dry-run"}, {"shell": "echo allowed"}, {"say": "Done."}, ignore=["hooks"])
     rig.run(engine | install(rig, evidence / "samples/profiles/parent_dir_prompt.json")).ok()
     pushed, echoed = rig.journal("tool")
     assert (pushed["status"], echoed["status"]) == ("failed", "completed")
