@@ -254,3 +254,10 @@ def test_asking_about_a_denial_lets_other_commands_run(rig):
     rig.script({"shell": "echo a > .env"}, {"shell": "echo a > b"}, {"say": "Done."})
     assert not rig.run(ROUTES["v3"]).ok().warnings
     assert [path.name for path in rig.workspace.iterdir()] == ["b"]
+
+
+@pytest.mark.parametrize("wildcard", ["*", "@mcp"])
+def test_no_wildcard_is_left_to_start_servers_that_the_host_did_not_choose(wildcard):
+    source, trust = Source("test", {"tools": [wildcard], "includeMcpJson": True}), Trust.of(AgentConfig(), "acp", "v3")
+    profile = compose(source, Additions(server_names=["docs"], replaces_mcp_json=True), trust, "v3", lambda _: None)
+    assert (set(profile["tools"]) - {"@builtin"}, profile["includeMcpJson"]) == ({"@docs"}, False)

@@ -93,13 +93,13 @@ def _with_additions(source: Source, additions: Additions, engine: Engine, warn: 
     # An empty mcpServers is said to switch includeMcpJson off.
     if servers := fields.pop("mcpServers", {}) | additions.inline_servers:
         fields["mcpServers"] = servers
-    if additions.replaces_mcp_json:
-        fields["includeMcpJson"] = False
     if additions.unwanted_servers and engine == "v3":
         fields["excludedTools"] = [*fields.get("excludedTools", []), *(f"@{n}" for n in additions.unwanted_servers)]
     if "tools" not in fields:
         warn(f"{source.origin} has no tools field, so the agent gets Kiro's built-in tools.")
     fields["tools"] = _with_servers(fields.get("tools", ["@builtin"]), additions.server_names)
+    if additions.replaces_mcp_json:
+        fields |= {"includeMcpJson": False, "tools": [tool for tool in fields["tools"] if tool != "@mcp"]}
     if stray := [
         key for key, value in fields.get("toolsSettings", {}).items() if value and not isinstance(value, dict)
     ]:
