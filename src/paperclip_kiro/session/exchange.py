@@ -133,6 +133,7 @@ class Exchange:
             self._give_up_session("Kiro does not say whether it has them.")
         wording = await self._word(lane)
         await self._tell_host(lane, wording)
+        text = await in_thread_if_large(wording.size, wording.text)
         if not self._is_journalled:
             self._is_journalled = True
             await self._accountant.begin(self._events.redactor.clean(lane.model))
@@ -140,10 +141,10 @@ class Exchange:
         on_prompt()
         for pause in LOCK_RETRY_SECONDS:
             with suppress(SessionBusyError):
-                await lane.prompt(turn, wording.text(), prompt.images)
+                await lane.prompt(turn, text, prompt.images)
                 return
             await asyncio.sleep(pause)
-        await lane.prompt(turn, wording.text(), prompt.images)
+        await lane.prompt(turn, text, prompt.images)
 
     async def _tell_host(self, lane: Lane, wording: Wording) -> None:
         shared, around, redactor = self._shared, self._shared.options.surroundings, self._events.redactor
