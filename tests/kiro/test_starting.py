@@ -109,6 +109,11 @@ def test_a_kiro_that_is_no_program_is_blamed(rig):
     assert rig.run({"command": str(command)}).result.error_code == "kiro_not_found"
 
 
+def test_a_probe_that_is_killed_names_the_signal(rig):
+    command = program(rig, rig.folder / "kiro", "#!/bin/sh\nkill -KILL $$\n")
+    assert "was ended by SIGKILL" in rig.run({"command": str(command)}).result.error_message
+
+
 def test_a_second_stop_hastens_the_first(rig):
     async def stop_twice():
         tree = ProcessTree(Command(["/bin/sh", "-c", "trap '' TERM; echo; exec sleep 600"], {}, rig.workspace))
@@ -175,6 +180,16 @@ def test_a_forked_keeper_ends_the_tree_when_its_host_is_killed(rig, resident):
     assert "SERVER_SECRET" not in keeper.environ()
     resident.kill()
     wait_until(lambda: not rig.survivors() and is_gone(keeper) and is_gone(nursery))
+
+
+def test_a_forked_keeper_that_is_killed_takes_kiro_along_and_leaves_no_zombie(rig, resident):
+    rig.script({"hang": True}, faults={"exit": {"do": "hang"}})
+    print(file=resident.stdin)
+    wait_until(lambda: rig.prompts)
+    keeper, nursery = psutil.Process(rig.prompts[0]["pid"]).parents()[:2]
+    keeper.kill()
+    assert resident.stdout.readline() == "kiro_crashed\n"
+    wait_until(lambda: not rig.survivors() and not nursery.children())
 
 
 def test_runs_go_on_when_the_nursery_is_killed(rig, resident):

@@ -8,6 +8,7 @@ from ..contract.config import Engine
 from ..contract.errors import ErrorCode, KiroError
 from ..launch.site import Site
 from ..process.capture import Output, capture
+from ..process.tree import Exit
 from ..transcript.redaction import printable
 from . import failures, installation
 from .shared_cache import SharedCache
@@ -121,7 +122,7 @@ def succeeded(output: Output, site: Site, asked: str) -> str:
         raise known
     raise KiroError(
         ErrorCode.PROBE_FAILED,
-        f"`{site.program} {asked}` failed with status {output.status}: {text or 'no output'}",
+        f"`{site.program} {asked}` {Exit(output.status)}: {text or 'no output'}",
         "Run it yourself as the user who runs the adapter. Kiro 2.x also needs kiro-cli-chat on PATH.",
     )
 
