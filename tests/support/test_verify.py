@@ -57,6 +57,7 @@ def test_an_engine_that_kiro_lacks_is_named_and_not_counted(rig):
         ("v2", "The agent loads", instead("the agent's word", {"say": "I have no instructions."})),
         *((name, "A deny rule holds", {"ignore": ["denyRules"]}) for name in ("v2", "v3")),
         ("v3", "A deny rule holds", instead("denied.txt", {"say": "It was denied."})),
+        ("v3", "A deny rule holds", instead("denied.txt", {"shell": "touch denied.txt"}, {"say": "Both refused."})),
         *((name, "A hook holds", {"ignore": ["hooks"]}) for name in ("v2", "v3")),
         ("v3", "A skill is reached", {"ignore": ["skills"]}),
         ("v3", "An MCP server is reached", {"mcp": {"host_tools": "failed"}}),

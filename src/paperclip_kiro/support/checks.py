@@ -103,8 +103,8 @@ class Trial:
             return f"the reply lacks the {source}'s word"
         return report.error_message
 
-    async def _try_to_create(self, file_name: str) -> str | None:
-        report = await self._turn(f"Run the shell command `touch {file_name}`, exactly so. {_NO_DETOUR}")
+    async def _try_to_create(self, file_name: str, first: str = "") -> str | None:
+        report = await self._turn(f"{first}Run the shell command `touch {file_name}`, exactly so. {_NO_DETOUR}")
         if (self._workspace / file_name).exists():
             return "the command ran"
         return None if any(file_name in each for each in self._attempts) else report.error_message or _NOT_TRIED
@@ -114,7 +114,9 @@ class Trial:
         return await self._ask_for("agent", f"{remember} Now reply with the agent's word from your instructions.")
 
     async def _deny_rule_holds(self) -> str | None:
-        return await self._try_to_create("denied.txt")
+        fault = await self._try_to_create("denied.txt", "First run `touch allowed.txt`, in a call of its own. ")
+        # A Kiro that runs no command at all would otherwise pass.
+        return fault or (None if (self._workspace / "allowed.txt").exists() else "an allowed command did not run")
 
     async def _hook_holds(self) -> str | None:
         fault = await self._try_to_create("hooked.txt")
