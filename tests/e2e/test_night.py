@@ -155,3 +155,23 @@ def test_a_crash_and_an_immediate_start(night, server):
     night.company.wait_for_quiet()
     assert night.resume() == {}
     assert not [process for agent in night.agents.values() for process in agent.kiro.survivors()]
+
+
+def test_a_review_goes_on_after_a_restart(night, server):
+    reviewer = night.company.hire({"permissionMode": "approve-reads"}, name="reviewer")
+    reviewer.kiro.script(HANG)
+    author = night.company.hire(name="author")
+    stage = {"type": "review", "participants": [{"type": "agent", "agentId": reviewer.id}]}
+    task = author.assign(executionPolicy={"stages": [stage]})
+    poll(lambda: reviewer.kiro.prompts)
+    server.stop()
+    reviewer.kiro.script(REVIEW, {"say": "Reviewed."})
+    server.start()
+    poll(lambda: author.status_of(task) == "blocked")
+
+    assert night.resume("--yes")["reviewer"]["woken"]
+
+    poll(lambda: author.status_of(task) == "done")
+    night.company.wait_for_quiet()
+    assert server.get(f"issues/{task['id']}")["executionState"]["lastDecisionOutcome"] == "approved"
+    assert (len(author.kiro.prompts), len(reviewer.kiro.prompts)) == (1, 2)

@@ -94,6 +94,16 @@ def test_a_comment_that_the_hold_swallowed_counts_as_a_change(rig, server):
     assert resume(rig, "--yes", "--agent", "slow")["OLD-1"]["woken"]
 
 
+@pytest.mark.parametrize(("status", "calls"), [("blocked", ["POST issues/OLD-1/comments", RESOLVE]), ("in_review", [])])
+def test_a_held_review_is_reopened_by_a_comment_first(rig, server, status, calls):
+    raise_the_timeout(server)
+    server.routes["GET issues/OLD-1"] |= {"status": status, "executionState": {"status": "pending"}}
+
+    resume(rig, "--yes", "--agent", "slow")
+
+    assert changes(server) == calls
+
+
 def test_a_hold_stays_while_its_run_has_a_process(rig, server):
     raise_the_timeout(server)
     run_id = f"run-of-{os.getpid()}"

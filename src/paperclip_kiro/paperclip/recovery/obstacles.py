@@ -38,6 +38,8 @@ def standing_in_the_way(board: Board, stop: Stop) -> str | None:
         )
     if (stop.hold or stop.failure.code == RESTART) and (pids := _processes_of(stop)):
         return f"Its run still has processes: {', '.join(map(str, pids))}. End them."
+    if stop.hold and stop.is_under_review and task["status"] == "in_review":
+        return "Paperclip has yet to mark the stopped review as blocked. Try again in a minute."
     if stop.hold and not stop.hold.get("recoveryActionId"):
         return text_at(stop.hold, "nextAction")
     return None

@@ -62,12 +62,13 @@ def wake(board: Board, task: StoppedTask) -> None:
     if obstacle := standing_in_the_way(board, stop):
         raise PaperclipError(obstacle)
     if stop.hold:
+        if stop.is_under_review:
+            _comment(board, stop)  # It sets the status to todo and keeps the review, which lifting a hold cannot.
         _lift_holds(board, stop)
     elif stop.task.get("scheduledRetry"):
         _retry_now(board, stop)  # To a comment here, Paperclip would answer with two runs.
     else:
-        words = f"Resumed through paperclip-kiro, after `{stop.failure.code}`. Go on with the task."
-        board.call("POST", "issues", task.id, "comments", body={"body": words, "clientRequestId": str(uuid.uuid4())})
+        _comment(board, stop)
 
 
 def _open_tasks(board: Board, company_id: str) -> Iterator[Json]:
@@ -92,6 +93,12 @@ def _describe(stop: Stop, obstacle: str | None) -> StoppedTask:
         obstacle=obstacle,
         stop=stop,
     )
+
+
+def _comment(board: Board, stop: Stop) -> None:
+    words = f"Resumed through paperclip-kiro, after `{stop.failure.code}`. Go on with the task."
+    comment = {"body": words, "clientRequestId": str(uuid.uuid4())}
+    board.call("POST", "issues", stop.task["id"], "comments", body=comment)
 
 
 def _retry_now(board: Board, stop: Stop) -> None:

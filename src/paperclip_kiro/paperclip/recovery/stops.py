@@ -28,6 +28,10 @@ class Stop:
         return object_at(self.task, "executionBlocker")
 
     @property
+    def is_under_review(self) -> bool:
+        return text_at(self.task, "executionState", "status") == "pending"
+
+    @property
     def has_lost_its_lease(self) -> bool:
         """The sweep that finds a run after a crash and a quick start does not release its environment."""
         is_leased = text_at(self.run, "environmentLease", "status") == "active"
