@@ -235,3 +235,13 @@ def test_a_workspaces_base_agent_starts_nothing_without_consent(rig, play, confi
     assert pi.prompt("Call", confirm=True).ui("confirm")
     pi.prompt("Call, with no question.")
     assert outcomes(rig) == [("completed", "buy milk")] * 2
+
+
+def test_kiro_does_not_start_the_workspaces_servers_by_itself(rig, configure, start_pi):
+    rig.write(rig.kiro_home / "agents/mine.json", {"tools": ["*"], "includeMcpJson": True})
+    # We refuse this file, so we cannot exclude its servers by name.
+    rig.write(rig.workspace / ".kiro/settings/mcp.json", {"mcpServers": {"notes": NOTES, "stray": 1}})
+    configure(baseAgent="mine")
+
+    assert "are left out" in start_pi().prompt("Hello.").ui("notify")[0]["message"]
+    assert list(rig.prompts[0]["mcpServers"]) == ["host_tools"]
