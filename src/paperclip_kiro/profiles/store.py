@@ -83,7 +83,7 @@ def _remember(folder: Path) -> None:
     """Paperclip picks workspaces run by run, so only this link lets `remove_generated` find one."""
     with suppress(OSError):
         links = make_state_dir() / _FOLDERS_USED
-        links.mkdir(exist_ok=True)
+        links.mkdir(mode=0o700, exist_ok=True)
         (links / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]).symlink_to(folder)
         for link in links.iterdir():
             if not link.exists():
