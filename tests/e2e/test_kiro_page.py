@@ -26,7 +26,7 @@ def region(page, name):
 
 
 def test_the_widget_shows_the_plan_and_what_is_stopping_runs(company, server, page):
-    agent = company.hire({"monthlyCreditLimit": 2}, name="Ada")
+    agent = company.hire({"monthlyCreditLimit": 2}, name="`Ada`")
     agent.kiro.script(CLOSE_THE_TASK, {"say": "Done."}, {"credits": 3})
     agent.assign()
     agent.succeeded(1)
@@ -38,7 +38,7 @@ def test_the_widget_shows_the_plan_and_what_is_stopping_runs(company, server, pa
 
     server.script(account={"limit": 1000, "used": 1000})
     page.reload()
-    for text in ("1,000 of 1,000 credits used", "Resets on", "credits are spent", "Ada: ", "monthlyCreditLimit"):
+    for text in ("1,000 of 1,000 credits used", "Resets on", "credits are spent", "`Ada`: ", "monthlyCreditLimit"):
         expect(widget).to_contain_text(text)
     expect(widget).not_to_contain_text("kiro-cli login")
 
@@ -58,6 +58,7 @@ def test_the_page_names_one_companys_spending_and_links_its_runs(company, server
 
     expect(region(page, "Plan")).to_contain_text("250 of 1,000 credits used")
     expect(region(page, "Credits by day").get_by_role("img", name=": 7.5 credits")).to_be_visible()
+    expect(region(page, "Credits by day")).to_contain_text("Busiest day: 7.5")
     expect(region(page, "Credits by agent")).to_contain_text("Ada7.5 of 40")
     expect(region(page, "Credits by project")).to_contain_text(f"{MARKUP}7.5")
     expect(region(page, "Credits by model")).to_contain_text("claude-opus-57.5")

@@ -90,6 +90,7 @@ def test_a_server_that_refuses_the_plugin_still_gets_the_adapter(rig, monkeypatc
 def test_the_plugin_is_bound_to_our_folders_and_to_no_secret(rig, monkeypatch):
     monkeypatch.setenv("KIRO_API_KEY", "ksk_0123456789abcdef")
     monkeypatch.setenv("HTTPS_PROXY", "http://ada:hunter-0123456789@127.0.0.1:9")
+    monkeypatch.setenv("all_proxy", "ada:hunter-0123456789@127.0.0.1:9")
 
     rig.cli("install", "--no-register")
 

@@ -4,7 +4,7 @@ import asyncio
 import calendar
 import os
 from contextlib import suppress
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 from ...contract.config import AgentConfig
@@ -14,13 +14,20 @@ from ...contract.loose import Json, amount_at, dig, object_at, text_at
 from ...contract.model import ADAPTER_TYPE
 from ...contract.request import AgentContext
 from ...credits.balance import Balance, Bonus
+from ...credits.ledger import Ledger
+from ...credits.limits import why_stopped
 from ...credits.overview import overview
+from ...files import state_dir
 from ...kiro.account import balance_for
 from ...launch.site import site_of
 from ..api import Board, PaperclipError
 from .install import USES_KEY_VARIABLE
 
 _LIMITS = ("monthlyCreditLimit", "reserveCredits", "allowOverage")
+_OTHERS_AGENTS = """SELECT agent_id FROM agents WHERE company_id NOT IN (?, '')
+    UNION SELECT agent_id FROM runs WHERE company_id NOT IN (?, '')"""
+_MOST_RUNS_ASKED = 5
+_NO_ACCOUNT = "none"
 
 
 async def plan_figures(board: Board, company_id: str, _params: object) -> Json:
@@ -45,7 +52,8 @@ async def page_figures(board: Board, company_id: str, params: object) -> Json:
     await asyncio.to_thread(_name_projects_and_tasks, board, company_id, figures)
     for row in figures["totals"]["model"]:
         row["label"] = row["label"] or "Kiro's default"
-    return figures | {"days": _every_day(figures["month"], figures["totals"]["day"])}
+    days = _every_day(figures["month"], figures["totals"]["day"])
+    return figures | {"days": days, "busiestDayCredits": max(day["credits"] for day in days)}
 
 
 async def _own_balance(agents: list[Json]) -> tuple[Balance | None, KiroError | None]:
@@ -66,18 +74,32 @@ async def _own_balance(agents: list[Json]) -> tuple[Balance | None, KiroError | 
 def _figures(
     board: Board, company_id: str, agents: list[Json], balance: Balance | None, error: KiroError | None
 ) -> Json:
-    configs = {agent["id"]: _limits_of(agent) for agent in agents}
+    # The browser has named these agents, and a limit's message tells what an agent has used.
+    others = {agent_id for (agent_id,) in Ledger(state_dir()).read(_OTHERS_AGENTS, company_id, company_id)}
+    configs = {agent["id"]: _limits_of(agent) for agent in agents if agent["id"] not in others}
     account = site_of(AgentContext()).account
     figures = overview(balance, error, company_id=company_id, account=account, configs=configs)
     if balance or any(stop["message"] == figures["planError"] for stop in figures["stops"]):
         return figures
-    last = next((run for run in figures["runs"] if run["finishedAt"]), None)
-    if last and last["errorCode"] == ErrorCode.NOT_LOGGED_IN:
+    finished = [run for run in figures["runs"] if run["finishedAt"]]
+    if finished and finished[0]["errorCode"] == ErrorCode.NOT_LOGGED_IN:
         error = KiroError(ErrorCode.NOT_LOGGED_IN, "Kiro was not signed in at the last run", "Check its key or login.")
         return overview(None, error, company_id=company_id, configs=configs)
-    if last and (seen := _balance_seen_by(board, last["runId"])):
-        return overview(seen, company_id=company_id, configs=configs) | {"planSeenAt": last["finishedAt"]}
+    for run in finished[:_MOST_RUNS_ASKED]:
+        seen = _balance_seen_by(board, run["runId"])
+        if seen and (not seen.resets_on or seen.coming_reset(datetime.now(UTC))):
+            return _as_once_seen(seen, company_id, configs) | {"planSeenAt": run["finishedAt"]}
     return figures | {"planError": figures["planError"] or "It will show after the next run."}
+
+
+def _as_once_seen(balance: Balance, company_id: str, configs: dict[str, AgentConfig]) -> Json:
+    """The balance is old and the viewer's word, so it stands for no account: it could lift that account's pause."""
+    figures = overview(balance, company_id=company_id, account=_NO_ACCOUNT, configs=configs)
+    stopped = {stop["agentId"] for stop in figures["stops"]}
+    for agent_id, config in configs.items():
+        if agent_id not in stopped and (refusal := why_stopped(config, agent_id, _NO_ACCOUNT, balance)):
+            figures["stops"].append({"message": str(refusal), "agentId": agent_id})
+    return figures
 
 
 def _limits_of(agent: Json) -> AgentConfig:

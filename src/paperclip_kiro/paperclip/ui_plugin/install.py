@@ -77,6 +77,11 @@ def remove(board: Board) -> None:
 
 def _environment() -> Json:
     """Paperclip gives a plugin none of its own variables, so ours are those of `install`, less any with a secret."""
-    harmless = {name: value for name, value in inherited_variables(os.environ).items() if not secrets_in({name: value})}
+    harmless = {name: value for name, value in inherited_variables(os.environ).items() if not _is_secret(name, value)}
     uses_key = {USES_KEY_VARIABLE: "1"} if os.environ.get("KIRO_API_KEY") else {}
     return harmless | uses_key | {"PAPERCLIP_KIRO_STATE_DIR": str(state_dir())}
+
+
+def _is_secret(name: str, value: str) -> bool:
+    """A proxy's address needs no scheme, and without one it does not look like a URL with a login."""
+    return bool(secrets_in({name: value})) or (name.upper().endswith("_PROXY") and "@" in value)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from ... import diagnostics
@@ -14,6 +15,9 @@ from .figures import page_figures, plan_figures
 from .viewer import ViewersBoard
 
 Question = Callable[[Board, str, object], Awaitable[Json]]
+
+# A page that is left while it loads keeps its threads until the plugin gives up on it.
+_MOST_THREADS = 256
 
 
 async def _stopped(board: Board, company_id: str, _params: object) -> Json:
@@ -46,11 +50,16 @@ async def _answer(question: Question, call: Call) -> Json:
         return {"error": str(error)}
 
 
-def main() -> None:
+def _service() -> Service:
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_MOST_THREADS))
     questions: dict[str, Question] = {"plan": plan_figures, "page": page_figures, "stopped": _stopped, "wake": _wake}
     methods = {name: partial(_answer, question) for name, question in questions.items()}
+    return Service(methods, "paperclip-kiro install")
+
+
+def main() -> None:
     diagnostics.configure("paperclip-kiro: %(levelname)s ")
-    serve(lambda: Service(methods, "paperclip-kiro install"))
+    serve(_service)
 
 
 if __name__ == "__main__":

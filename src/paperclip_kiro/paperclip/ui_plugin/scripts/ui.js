@@ -23,8 +23,7 @@ const moment = (iso) =>
   new Date(iso).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
 const duration = (ms) => (ms < 120_000 ? `${Math.ceil(ms / 1000)} s` : `${Math.round(ms / 60_000)} min`);
 const box = (className, ...children) => h("div", { className }, ...children);
-const note = (text) => text && h("p", { className: QUIET, style: WRAP }, withCode(text));
-const withCode = (text) => text.split(/`([^`]+)`/).map((part, key) => (key % 2 ? h("code", { key }, part) : part));
+const note = (text) => text && h("p", { className: QUIET, style: WRAP }, text);
 
 export function KiroWidget({ context }) {
   const [state, reload] = useAnswer("plan", context.companyId);
@@ -131,7 +130,7 @@ function notice(text, action) {
   const tint = (share) => `color-mix(in oklab, ${TONES.bad} ${share}%, transparent)`;
   const style = { background: tint(9), borderColor: tint(30), ...WRAP };
   const className = "flex items-center justify-between gap-3 rounded-lg border px-3 py-2 text-sm";
-  return h("div", { role: "alert", className, style }, h("p", { className: "min-w-0" }, withCode(text)), action);
+  return h("div", { role: "alert", className, style }, h("p", { className: "min-w-0" }, text), action);
 }
 
 const stopNotice = (stop) => notice(stop.agentName ? `${stop.agentName}: ${stop.message}` : stop.message);
@@ -144,7 +143,8 @@ function meter(share, color) {
 }
 
 function plan({ plan: balance, planError, planSeenAt, pace, forecast, stops }) {
-  if (!balance) return box("space-y-1", empty("The plan's balance is unavailable."), !stops.length && note(planError));
+  const isNews = stops.every((stop) => stop.message !== planError);
+  if (!balance) return box("space-y-1", empty("The plan's balance is unavailable."), isNews && note(planError));
   const tone = balance.percent >= 100 ? "bad" : pace?.runsOutOn ? "warn" : "good";
   const facts = [
     balance.tier,
@@ -167,9 +167,8 @@ function plan({ plan: balance, planError, planSeenAt, pace, forecast, stops }) {
   );
 }
 
-function chart({ days, planCreditsPerDay: evenPace }) {
-  if (days.every((row) => row.credits === 0)) return empty("No credits have been used this month.");
-  const peak = Math.max(...days.map((row) => row.credits));
+function chart({ days, busiestDayCredits: peak, planCreditsPerDay: evenPace }) {
+  if (peak === 0) return empty("No credits have been used this month.");
   const top = Math.max(evenPace ?? 0, peak);
   const height = (credits) => `${(credits / top) * 100}%`;
   const bar = ({ name, credits }) => {
@@ -252,7 +251,7 @@ function StoppedTasks({ companyId }) {
   const row = (task) => [
     h(Link, { to: `/issues/${task.identifier}` }, tag(task.identifier), task.title),
     task.agent,
-    h("div", { style: WRAP }, withCode(task.reason), task.obstacle && note(`Not woken: ${task.obstacle}`)),
+    h("div", { style: WRAP }, task.reason, task.obstacle && note(`Not woken: ${task.obstacle}`)),
   ];
   const draw = ({ tasks }) => {
     const look = `${BUTTON} bg-primary text-primary-foreground hover:bg-primary/90`;
