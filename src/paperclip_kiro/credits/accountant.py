@@ -95,9 +95,20 @@ class Accountant:
         self._failure: KiroError | None = None
         self._duration_ms: int | None = None
         self._ended_at: datetime | None = None
+        self._preparing: asyncio.Future[None] | None = None
+
+    def prepare(self) -> None:
+        """Starts on what needs no balance, for a turn that has to wait for a new Kiro anyway."""
+
+        def work() -> None:
+            self._page.prepare()
+            self._learn_typical()
+
+        self._preparing = self._preparing or asyncio.get_running_loop().run_in_executor(None, work)
 
     async def check_limits(self, account: str, read_balance: ReadBalance) -> None:
         self._limits = limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
+        await self._until_prepared()
         began, before = time.monotonic(), None
         try:
             before = await _within(GUARD_SECONDS if limits.guards_room else _FIRST_READ_SECONDS, read_balance)
@@ -153,6 +164,7 @@ class Accountant:
 
     async def settle(self, spending: Spending, failure: KiroError | None = None) -> Bill:
         self._failure, self._duration_ms = failure, self._elapsed_ms()
+        await self._until_prepared()
         await self._in_thread(lambda: self._book(self._page, lambda: self._take_room(spending)))
         return self._bill(spending)
 
@@ -172,10 +184,18 @@ class Accountant:
             while self._ledger.news:
                 self._warn(self._ledger.news.pop(0))
 
-    def _admit(self, limits: Limits, before: Balance | None) -> None:
-        with suppress(KiroError):  # The check below reports it.
+    async def _until_prepared(self) -> None:
+        if self._preparing and not self._preparing.done():
+            await asyncio.wait([self._preparing])
+
+    def _learn_typical(self) -> None:
+        with suppress(KiroError):  # The check of the limits reports it.
             typical = self._ledger.typical(self._spender.agent_id)
             self._circumstances = replace(self._circumstances, typical=typical)
+
+    def _admit(self, limits: Limits, before: Balance | None) -> None:
+        if self._preparing is None:
+            self._learn_typical()
         if not limits.guards_room:
             self._ledger.news += limits.check(before, datetime.now(UTC))
             return

@@ -37,8 +37,9 @@ class Page:
         self._folder = folder
         self._stem = f"{folder}/{uuid.uuid4().hex}"
         self._turns = threading.Lock()
-        self._lease: BaseFileLock | None = None
+        self._lease: int | None = None
         self._descriptor: int | None = None
+        self._is_listed = False
 
     @property
     def is_running(self) -> bool:
@@ -59,15 +60,18 @@ class Page:
             except OSError as error:
                 raise storage_error(f"write in {self._folder}", error) from None
 
+    def prepare(self) -> None:
+        """Does ahead of time the slow part of the first `write` and `sync`. If it fails, they report why."""
+        with self._turns, suppress(OSError):
+            if self.entry is None:
+                self._open()
+                self._sync_folder()
+
     def sync(self) -> None:
         """Outlives a power cut when this returns."""
         try:
-            for path in (self._stem + _PAGE, self._folder):
-                descriptor = os.open(path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+            _sync(self._stem + _PAGE)
+            self._sync_folder()
         except OSError as error:
             raise storage_error(f"write in {self._folder}", error) from None
 
@@ -76,10 +80,9 @@ class Page:
         with self._turns:
             if is_booked:
                 _remove(self._stem)
-            if self._descriptor is not None:
-                os.close(self._descriptor)
-            if self._lease:
-                self._lease.release()
+            for descriptor in (self._descriptor, self._lease):
+                if descriptor is not None:
+                    os.close(descriptor)
             self._descriptor = self._lease = None
             _own_pages.pop(self._stem, None)
 
@@ -87,10 +90,14 @@ class Page:
         if self._descriptor is None:
             _make(self._folder)
             _own_pages[self._stem] = self
-            self._lease = self._lease or _lock(self._stem + _LEASE)
-            self._lease.acquire()
+            self._lease = _take_lease(self._stem + _LEASE) if self._lease is None else self._lease
             self._descriptor = os.open(self._stem + _PAGE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         return self._descriptor
+
+    def _sync_folder(self) -> None:
+        if not self._is_listed:
+            _sync(self._folder)
+            self._is_listed = True
 
 
 class Journal:
@@ -145,6 +152,26 @@ def _lock(path: str) -> "BaseFileLock":
     from filelock import FileLock  # It takes 20 ms to import, and `usage` seldom needs it.
 
     return FileLock(path, mode=0o600, thread_local=False)
+
+
+def _take_lease(path: str) -> int:
+    from filelock import lock_descriptor  # A `FileLock` would cost each turn most of a millisecond.
+
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    try:
+        lock_descriptor(descriptor)
+    except OSError:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+def _sync(path: Path | str) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
 
 
 def _make(folder: Path) -> None:

@@ -95,6 +95,7 @@ class Exchange:
         elif saved is None and self._prompt.must_resume:
             self._give_up_session("there is none to resume.")
         self._is_fresh = saved is None
+        asyncio.get_running_loop().call_soon(self._accountant.prepare)  # Once Kiro has been started.
         try:
             await lane.open(saved, choice)
         except CannotResumeError as refusal:
