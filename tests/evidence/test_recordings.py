@@ -93,7 +93,8 @@ def test_each_turn_gives_what_is_expected(rig, tape, evidence, name):
 
         facts = run.result.result_json["kiroRun"]
         assert reply_in(run) == expected["text"]
-        assert (run.result.summary or "") == expected["last_message"]
+        # A turn that ends with a tool call has the message before it as its answer.
+        assert (run.result.summary or "") == (expected["last_message"] or expected["text"].strip())
         assert facts["toolCalls"] == expected["tool_calls"]
         assert facts["stopReason"] == expected["stop_reason"]
         assert run.result.succeeded == (expected["stop_reason"] == "end_turn")
@@ -179,9 +180,11 @@ def test_the_recorded_balance_is_read(rig, tape, evidence, name, method):
     ]
 
 
-def test_a_required_server_that_kiro_never_mentions_is_a_warning(rig, tape, evidence):
+def test_a_required_server_that_kiro_never_mentions_fails_the_run(rig, tape, evidence):
     recording = Recording(evidence, "v2-2.7.0-write-diff.txt")
     [(session_id, turn)] = recording.turns()
     tape.load(acp=recording.opening(session_id) | {"session/prompt": turn})
     rig.bundle_profile({"tools": ["*"], "requireMcpStartup": True, "mcpServers": {"notes": {"command": "notes"}}})
-    assert "Kiro says nothing of notes" in rig.run().ok().warnings[0]
+    run = rig.run()
+    assert (run.result.error_code, run.credits) == ("kiro_mcp_startup", 0)
+    assert "Kiro says nothing of the MCP server notes" in run.warnings[0]

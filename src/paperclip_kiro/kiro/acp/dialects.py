@@ -49,12 +49,14 @@ class Dialect(ABC):
         """Whether a load that succeeded only made an empty session of that id."""
         return False
 
-    @abstractmethod
-    def runs_agent(self, state: SessionState, agent: str) -> bool: ...
+    def only_echoes(self, state: SessionState, agent: str) -> bool:
+        """Whether Kiro names the agent as its mode without having loaded it."""
+        return False
 
-    @abstractmethod
     async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
-        """Whether a `set_mode` that Kiro has answered really took."""
+        """Whether a `set_mode` that Kiro has answered really took. v3 says yes to any mode."""
+        await kiro.until(lambda: state.mode.current == agent or state.rejection is not None, PROOF_SECONDS)
+        return state.mode.current == agent
 
     def assume_flags_took(self, state: SessionState, choice: ModelChoice) -> None:
         """Fill in what Kiro does not report about a session that it has just opened."""
@@ -90,16 +92,13 @@ class V2(Dialect):
     def flags(self, launch: Launch, choice: ModelChoice) -> list[str]:
         return launch.agent_flags(choice.model, choice.effort)
 
-    def runs_agent(self, state: SessionState, agent: str) -> bool:
-        # It can echo the name of a profile that it never loaded.
-        return state.mode.current == agent and (agent in state.mode.offered or not state.lists_modes)
+    def only_echoes(self, state: SessionState, agent: str) -> bool:
+        return state.lists_modes and agent not in state.mode.offered
 
     async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
         # It refuses a mode that it does not have, so its yes is enough for one that it lists.
-        if agent in state.mode.offered and state.rejection is None:
-            return True
-        await kiro.until(lambda: state.mode.current == agent or state.rejection is not None, PROOF_SECONDS)
-        return self.runs_agent(state, agent)
+        is_listed = agent in state.mode.offered and state.rejection is None
+        return is_listed or await super().confirm_switch(kiro, state, agent)
 
     def assume_flags_took(self, state: SessionState, choice: ModelChoice) -> None:
         state.model = replace(state.model, current=state.model.current or choice.model)
@@ -148,14 +147,6 @@ class V3(Dialect):
 
     def made_up_a_session(self, state: SessionState) -> bool:
         return not state.has_history
-
-    def runs_agent(self, state: SessionState, agent: str) -> bool:
-        return state.mode.current == agent
-
-    async def confirm_switch(self, kiro: Connection, state: SessionState, agent: str) -> bool:
-        # It says yes to any mode.
-        await kiro.until(lambda: state.mode.current == agent or state.rejection is not None, PROOF_SECONDS)
-        return self.runs_agent(state, agent)
 
     async def wait_for_models(self, kiro: Connection, state: SessionState) -> None:
         await kiro.until(lambda: state.model.offered, PROOF_SECONDS)

@@ -145,7 +145,11 @@ class AcpSession:
     async def _ensure_agent(self) -> None:
         """Kiro runs its default agent, with other tools and no instructions, when it cannot load ours."""
         state, name = self.state, self._launch.profile.name
-        if self.dialect.runs_agent(state, name) or await self._switch_mode(name):
+        if state.mode.current != name:
+            is_loaded = await self._switch_mode(name)
+        else:
+            is_loaded = not self.dialect.only_echoes(state, name)
+        if is_loaded:
             return
         if self.kiro.failure:
             raise self.kiro.failure
