@@ -45,7 +45,7 @@ def test_a_ledger_that_cannot_be_written_never_loses_the_result(rig, route, trou
     assert (result["exitCode"], result["summary"]) == (0, "Done.")
     assert result["resultJson"]["kiroUsage"]["credits"] == 0.25
     assert "missing from the credit ledger" in log
-    assert left == ""
+    assert [line.partition(":")[0] for line in left.splitlines()] == ["This run cannot be continued"]
 
 
 @pytest.mark.parametrize("trouble", SPOIL)

@@ -165,3 +165,9 @@ def test_no_piece_reaches_the_log_the_summary_or_the_status_line(rig, parted_by)
     assert [
         piece for piece in (HEAD[:4], TAIL[-6:]) if piece in re.sub(r"[0-9a-f-]{32,}", "", everything_told(run))
     ] == []
+
+
+def test_the_password_of_a_proxy_that_is_written_without_a_scheme_is_masked(rig):
+    rig.script({"say": "The proxy is ${FTP_PROXY}."})
+    run = rig.run({"env": {"FTP_PROXY": "ada:hunter-0123456789@127.0.0.1:9"}}).ok()
+    assert run.result.summary == "The proxy is ada:***REDACTED***@127.0.0.1:9."

@@ -58,9 +58,10 @@ def unregister(board: Board, *, force: bool) -> bool:
     if adapter and not force:
         _refuse_if_needed(board, folder)
     ui_plugin.remove(board)
-    if adapter is None:
-        return False
     profile_folders = _profile_folders(board)
+    if adapter is None:  # Removed in Paperclip's own settings, which know nothing of profiles.
+        remove_generated(profile_folders)
+        return False
     if _is_ours(folder):
         _retire_worker(board, folder)
     board.call("DELETE", "adapters", ADAPTER_TYPE)

@@ -75,6 +75,8 @@ def _in_field(name: str, value: str) -> Iterator[str]:
         yield from _in_secret_value(name.lower(), value.strip())
     if "://" in value:
         yield from secrets_in_url(value)
+    elif name.lower().endswith("_proxy"):  # Its address needs no scheme.
+        yield from secrets_in_url(f"http://{value}")
     if (header := _HEADER.match(value)) and _is_secret_name(header[1]):
         yield from _in_secret_value(header[1].lower(), header[2])
 
