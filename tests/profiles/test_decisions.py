@@ -92,7 +92,8 @@ def test_no_answer_is_picked_at_random_or_for_good(asked, call):
 
 
 def test_a_denial_names_the_tool_and_the_reason():
-    assert decide("deny-all", request(), LISTING).objection == "Denied, because permissionMode is deny-all: List"
+    objection = decide("deny-all", request(), LISTING).objection
+    assert objection == 'Denied, because permissionMode ("Permissions") is deny-all: List'
     assert decide("approve-all", request([], {"title": "Go"}), LISTING, RULES).objection.endswith("approval: Go")
     assert "allowedCommands" in decide("deny-all", consent("shell", command="rm a"), None, RULES).objection
     assert decide("deny-all", request(), None).objection.endswith(": a tool")

@@ -5,6 +5,7 @@ import json
 from ..contract.loose import list_at, object_at, text_at
 from ..contract.request import Controls, ExecutionContext
 from ..contract.surroundings import Surroundings, Workspace
+from ..launch.secrets import secrets_of_run
 
 _FROM_WAKE = {
     "PAPERCLIP_WAKE_REASON": "wakeReason",
@@ -27,7 +28,7 @@ def surroundings_of(run: ExecutionContext, controls: Controls) -> Surroundings:
         workspace=workspace_of(run),
         variables=_variables(run),
         mcp_servers=run.runtime_mcp,
-        secrets=_stored_secrets(run),
+        secrets=secrets_of_run(run),
         sandbox=controls.sandbox,
         keep_open=controls.keep_open,
         host="paperclip" if run.auth_token else "",
@@ -74,9 +75,3 @@ def _variables(run: ExecutionContext) -> dict[str, str]:
         **run.run_env,
         **({"AGENT_HOME": agent_home} if agent_home else {}),
     }
-
-
-def _stored_secrets(run: ExecutionContext) -> list[str]:
-    """Paperclip names the variables that it filled from its secret store, whatever they are called."""
-    names = (text_at(entry, "envKey") for entry in list_at(run.context, "paperclipSecrets", "manifest"))
-    return [text_at(run.config, "env", name, "value") or text_at(run.config, "env", name) for name in names]

@@ -13,11 +13,14 @@ def redactor_for(context: AgentContext) -> Redactor:
     for key in ("extraArgs", "extra_args"):
         secrets += secrets_in_arguments(list_at(context.config, key) or text_at(context.config, key).split(","))
     if isinstance(context, ExecutionContext):
-        # Paperclip names the variables that it filled from its secret store, whatever they are called.
-        stored = list_at(context.context, "paperclipSecrets", "manifest")
-        secrets += [text_at(env, text_at(entry, "envKey")) for entry in stored]
-        secrets += [context.auth_token or "", *(server.token for server in context.runtime_mcp)]
-        secrets += secrets_in(context.run_env)
+        secrets += secrets_of_run(context)
     redactor = Redactor()
     redactor.add(secrets)
     return redactor
+
+
+def secrets_of_run(run: ExecutionContext) -> list[str]:
+    # Paperclip names the variables that it filled from its secret store, whatever they are called.
+    names = (text_at(entry, "envKey") for entry in list_at(run.context, "paperclipSecrets", "manifest"))
+    stored = [text_at(run.config, "env", name, "value") or text_at(run.config, "env", name) for name in names]
+    return [*stored, run.auth_token or "", *(server.token for server in run.runtime_mcp), *secrets_in(run.run_env)]

@@ -39,7 +39,7 @@ def decide(
     )
     if approves and (allow := _option(request, "allow_once")):
         return Decision(allow)
-    reason = "Kiro offered no one-time approval" if approves else f"permissionMode is {mode}"
+    reason = "Kiro offered no one-time approval" if approves else f"{named('permissionMode')} is {mode}"
     if command is not None and commands.allowed and not approves:
         reason += f", and {named('allowedCommands')} lets through only its own, with no chain or redirection"
     return Decision(rejection, f"Denied, because {reason}: {title}", left_open=mode != "deny-all")
