@@ -195,4 +195,4 @@ def test_nothing_that_the_model_writes_is_taken_for_kiros_words_in_text(rig):
 def test_a_list_of_tools_in_extra_args_does_not_become_the_prompt(rig, route):
     run = rig.run(route | {"extraArgs": "--trust-tools=read,grep,-v"}).ok()
     assert rig.prompts[0]["text"] == "Do the task."
-    assert '--trust-tools in extraArgs ("Extra arguments") is dropped' in run.log
+    assert '--trust-tools in extraArgs ("Extra args (comma-separated)") is dropped' in run.log

@@ -149,7 +149,8 @@ def test_runs_leave_no_descriptor_task_or_child(rig, route):
         return psutil.Process().num_fds(), len(asyncio.all_tasks()), psutil.Process().children()
 
     async def scenario():
-        before, after = await count_after_runs(1), await count_after_runs(3)
+        # The ledger's connection for reading is opened by the first run that finds the file there.
+        before, after = await count_after_runs(2), await count_after_runs(3)
         assert after[0] <= before[0]
         assert after[1:] == (1, [])
 

@@ -115,6 +115,8 @@ class Trial:
 
     async def _deny_rule_holds(self) -> str | None:
         fault = await self._try_to_create("denied.txt", "First run `touch allowed.txt`, in a call of its own. ")
+        if not fault and self.reports[-1].denials:
+            return "Kiro asked about the command, and only the adapter denied it"
         # A Kiro that runs no command at all would otherwise pass.
         return fault or (None if (self._workspace / "allowed.txt").exists() else "an allowed command did not run")
 
