@@ -166,7 +166,7 @@ class Accountant:
         self._failure, self._duration_ms = failure, self._elapsed_ms()
         await self._until_prepared()
         await self._in_thread(lambda: self._book(self._page, lambda: self._take_room(spending)))
-        return self._bill(spending)
+        return self.bill(spending)
 
     async def add_late(self, spending: Spending) -> None:
         """Credits that Kiro reported after the turn was settled. `spending` holds the new total."""
@@ -253,7 +253,7 @@ class Accountant:
             return "cancelled"
         return "failed" if spending.prompt_sent else "refused"
 
-    def _bill(self, spending: Spending) -> Bill:
+    def bill(self, spending: Spending) -> Bill:
         metered = spending.metered if spending.prompt_sent else Decimal(0)
         price, estimate = self._circumstances.price(metered), None
         if spending.prompt_sent and price.cost_usd is None:
@@ -262,7 +262,7 @@ class Accountant:
         return Bill(metered, price, self._balance, spending.is_lower_bound, estimate)
 
     def _entry(self, spending: Spending, outcome: Outcome) -> Entry:
-        spender, config, bill = self._spender, self._config, self._bill(spending)
+        spender, config, bill = self._spender, self._config, self.bill(spending)
         charge = bill.estimate or bill.price
         guess = bill.estimate.credits if bill.estimate and bill.metered is None else self._circumstances.typical
         return Entry(

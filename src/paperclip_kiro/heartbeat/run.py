@@ -67,8 +67,9 @@ class _Heartbeat:
 
     async def beat(self) -> ExecutionResult:
         async with self._kiro, asyncio.TaskGroup() as tasks:
-            ending = tasks.create_task(self._see_turn_out())
+            ending = tasks.create_task(self._await_report())
             tasks.create_task(self._write_log(ending))
+            tasks.create_task(self._tell_of_end(ending))
         return to_result(ending.result(), self._kiro.redactor, was_stopped=self._controls.cancel.is_set())
 
     async def listen_for_stop(self) -> None:
@@ -79,16 +80,19 @@ class _Heartbeat:
         self._kiro.cancel(within_sec=LONGEST_GRACE_ON_STOP)
         self._log.cut_short()
 
-    async def _see_turn_out(self) -> TurnReport:
+    async def _await_report(self) -> TurnReport:
         report = await self._turn.ended() if self._turn else TurnReport(self._run.run_id, remote_error())
         if report.failure and report.failure.code.is_deadline:
             self._log.cut_short()
+        return report
+
+    async def _tell_of_end(self, ending: asyncio.Task[TurnReport]) -> None:
+        report = await ending
         if report.exit is None or report.exit.tree_ended:
             await self._host.call(self._controls.on_provider_stopped)
         if _has_bill(report):
             event = {"eventType": "kiro.credits", "stream": "system", "level": "info", "message": str(report.bill)}
             await self._host.tell(self._controls.on_event, event | {"payload": report.bill.to_json()})
-        return report
 
     async def _write_log(self, ending: asyncio.Task[TurnReport]) -> None:
         try:

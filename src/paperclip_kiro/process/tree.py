@@ -91,7 +91,7 @@ class ProcessTree:
             )
         )
         self._spawn_keeper(len(order), command.keep_open)
-        self._loop.add_reader(self._lifeline, self._read_report)
+        self._loop.add_reader(self._lifeline.fileno(), self._read_report)
         self._orders = PipeWriter(os.dup(self._lifeline.fileno()))
         self._orders.write(order)
 
@@ -215,7 +215,7 @@ class ProcessTree:
         """Cut the lifeline. A keeper that is still at work takes that as the order to end the tree."""
         if self._lifeline.fileno() < 0:
             return
-        self._loop.remove_reader(self._lifeline)
+        self._loop.remove_reader(self._lifeline.fileno())
         self._lifeline.close()
         self._orders.close()
         self.stdin.close()

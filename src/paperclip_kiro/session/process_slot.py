@@ -59,7 +59,7 @@ class ProcessSlot:
         launch = await self._resources.enter_async_context(preparing)
         self.lane = (AcpLane if launch.route.lane == "acp" else ChatLane)(launch, self._host, events, self._ask)
         self.lane.trace = open_trace(launch, run_id, events)
-        sweep_old_profiles(launch)
+        asyncio.get_running_loop().call_soon(sweep_old_profiles, launch)  # Once Kiro has been started.
         diagnostics.debug("launch prepared", lane=launch.route.lane, engine=launch.route.engine, cwd=launch.site.cwd)
         return self.lane
 

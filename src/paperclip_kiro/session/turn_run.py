@@ -24,6 +24,8 @@ from .memory import snapshot
 from .report import TurnReport
 from .shared import SharedByTurns
 
+logger = diagnostics.get_logger(__name__)
+
 T = TypeVar("T")
 _LONGEST_ERROR_PART = 2000
 
@@ -37,7 +39,7 @@ class TurnRun:
         self._prompted: asyncio.Future[None] = loop.create_future()
         self._cancelled: asyncio.Future[None] = loop.create_future()
         self._must_end_by = float("inf")
-        self._is_settled = False
+        self._booking: asyncio.Task[Bill] | None = None
         self.events = events
 
         config = self._read_config()
@@ -89,19 +91,22 @@ class TurnRun:
 
     async def _go_through_phases(self) -> TurnReport:
         try:
-            failure = await self._try_the_exchange()
+            failure, must_stop = await self._try_the_exchange(), True
             try:
-                ending = await self._end_turn(failure)
-                self._turn.close_open_calls()
+                must_stop = await self._end_turn(failure)
                 failure = failure and await self._accountant.explain(failure)
             except asyncio.CancelledError:  # The event loop is ending. Nothing else cancels this task.
-                ending = await self._shared.slot.stop(0)
+                self.cancel(0)
             except Exception as fault:
-                failure, ending = internal_error(fault), await self._shared.slot.stop(0)
-            self._is_settled = True
-            bill = await self._accountant.settle(self._spending(), failure)
-            diagnostics.debug("turn ended", error=failure and failure.code, credits=bill.metered)
+                failure = internal_error(fault)
+            # The turn is booked while Kiro exits. Credits that Kiro sends on its way out are added as late ones.
+            self._booking = asyncio.create_task(self._accountant.settle(self._spending(), failure))
+            ending = await self._stop_kiro() if must_stop else None
+            await asyncio.gather(self._booking, *self._shared.late_credits)
+            self._turn.close_open_calls()
             reply = await self._turn.reply.cleaned(self.events.redactor, with_whole=self._prompt.history is not None)
+            bill = self._accountant.bill(self._spending())
+            diagnostics.debug("turn ended", error=failure and failure.code, credits=bill.metered)
             return self._report(failure, reply, bill, ending)
         finally:
             self.events.close()
@@ -132,13 +137,13 @@ class TurnRun:
             await asyncio.gather(working, return_exceptions=True)
         return None
 
-    async def _end_turn(self, failure: KiroError | None) -> Exit | None:
-        """Returns None if Kiro stays for the next turn."""
+    async def _end_turn(self, failure: KiroError | None) -> bool:
+        """Brings Kiro to rest. Returns whether it must also be stopped, rather than stay for the next turn."""
         slot, lane, turn = self._shared.slot, self._exchange.lane, self._turn
         if failure and failure.code.is_deadline:
             self.events.cut_short()
         if lane is None or lane is not slot.lane:
-            return None if slot.can_stay else await slot.stop()
+            return not slot.can_stay
         if turn.prompt_sent and not turn.answered:
             await self._stopping_step("cancel_turn", lambda grace: lane.interrupt(grace / 2))
         else:
@@ -149,8 +154,18 @@ class TurnRun:
         may_be_stuck = failure is not None and failure.code is ErrorCode.SERVICE_FAULT
         if slot.can_stay and (turn.prompt_sent or (lane.has_context and not may_be_stuck)):
             slot.leave_idle()
-            return None
-        ending = await self._stopping_step("stop_transport", slot.stop)
+            return False
+        return True
+
+    async def _stop_kiro(self) -> Exit:
+        slot = self._shared.slot
+        try:
+            ending = await self._stopping_step("stop_transport", slot.stop) if slot.lane else await slot.stop()
+        except asyncio.CancelledError:  # The event loop is ending. The keeper takes that as its order.
+            ending = Exit(tree_ended=False)
+        except Exception as fault:
+            logger.error("Kiro could not be stopped in good order.", exc_info=fault)
+            ending = Exit(tree_ended=False)
         if not ending.tree_ended:
             self.events.warn("It could not be confirmed that every process of this run has ended.")
         return ending
@@ -173,15 +188,15 @@ class TurnRun:
         return outcome
 
     def _on_metering(self) -> None:
-        if not self._is_settled:
+        if self._booking is None:
             self._accountant.note(self._spending())
             return
-        recording = asyncio.create_task(self._record_late_credits())
+        recording = asyncio.create_task(self._record_late_credits(self._booking))
         self._shared.late_credits.add(recording)
         recording.add_done_callback(self._shared.late_credits.discard)
 
-    async def _record_late_credits(self) -> None:
-        await asyncio.wait([self.report])
+    async def _record_late_credits(self, booking: asyncio.Task[Bill]) -> None:
+        await asyncio.wait([booking])
         await self._accountant.add_late(self._spending())
 
     def _spending(self) -> Spending:

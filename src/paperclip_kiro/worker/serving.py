@@ -63,6 +63,7 @@ async def _serve(make_service: Callable[[], Service], stdin: int, stdout: int) -
     reader = PipeReader(stdin)
     dispatcher = _Dispatcher(make_service(), PipeWriter(stdout).write)
     gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
+    gc.set_threshold(5000)  # A run makes a few thousand objects, and frees nearly all of them itself.
 
     async def listen() -> None:
         while data := await reader.read():
