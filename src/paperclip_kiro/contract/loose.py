@@ -16,19 +16,26 @@ def dig(value: object, *keys: str) -> object:
     return value
 
 
+# These two repeat `dig`'s loop, since every frame from Kiro passes through them several times.
 def object_at(value: object, *keys: str) -> Json:
-    found = dig(value, *keys)
-    return found if isinstance(found, dict) else {}
+    for key in keys:
+        if not isinstance(value, dict):
+            return {}
+        value = value.get(key)
+    return value if isinstance(value, dict) else {}
+
+
+def text_at(value: object, *keys: str) -> str:
+    for key in keys:
+        if not isinstance(value, dict):
+            return ""
+        value = value.get(key)
+    return value if isinstance(value, str) else ""
 
 
 def list_at(value: object, *keys: str) -> list[Any]:
     found = dig(value, *keys)
     return found if isinstance(found, list) else []
-
-
-def text_at(value: object, *keys: str) -> str:
-    found = dig(value, *keys)
-    return found if isinstance(found, str) else ""
 
 
 def amount_at(value: object, *keys: str) -> Decimal | None:

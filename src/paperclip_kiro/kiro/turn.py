@@ -103,10 +103,11 @@ class Turn:
     def on_notification(self, method: str, params: object) -> None:
         if not self.prompt_sent:
             return
-        self.hear()
         if method in ("session/update", "_kiro.dev/session/update"):
             self.on_update(text_at(params, "sessionId"), object_at(params, "update"))
-        elif method == "_kiro.dev/metadata":
+            return
+        self.hear()
+        if method == "_kiro.dev/metadata":
             self.on_metadata(params)
         elif method == "_kiro.dev/error/rate_limit":
             self._warn(text_at(params, "message"))

@@ -1,7 +1,7 @@
 """Paperclip's HTTP API: as the board, for the commands, and as a run's agent, for the worker."""
 
 import os
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from urllib.parse import quote
 
@@ -10,6 +10,7 @@ import httpx
 from ..contract.loose import Json, text_at
 from ..contract.request import ExecutionContext
 from ..launch.endpoint import Origin, is_loopback, server_endpoint
+from ..threads import in_daemon_thread
 
 TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
 _RUN_CALL_SECONDS = 10
@@ -97,8 +98,10 @@ async def call_as_agent(
         raise PaperclipError("Paperclip gave this run no token.")
     headers = {"Authorization": f"Bearer {run.auth_token}", "X-Paperclip-Run-Id": run.run_id}
     url = f"{server_endpoint(os.environ)}{_route(path)}"
+    request = partial(_direct_client().request, method, url, json=body, params=query, headers=headers)
     try:
-        response = await _direct_client().request(method, url, json=body, params=query, headers=headers)
+        # In a thread, since httpx's async client costs the event loop of all runs several times as much.
+        response = await in_daemon_thread(request)
         answer = response.json()
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
@@ -109,9 +112,9 @@ async def call_as_agent(
 
 
 @cache
-def _direct_client() -> httpx.AsyncClient:
+def _direct_client() -> httpx.Client:
     """A run's token goes to the server itself, never through a proxy."""
-    return httpx.AsyncClient(trust_env=False, timeout=_RUN_CALL_SECONDS)
+    return httpx.Client(trust_env=False, timeout=_RUN_CALL_SECONDS)
 
 
 def _route(path: tuple[str, ...]) -> str:

@@ -1,14 +1,11 @@
 """The tools of one session: their names and schemas, and one call at a time."""
 
 import asyncio
-import contextvars
 import functools
 import hashlib
 import inspect
 import re
-import threading
 from collections.abc import Awaitable, Callable, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +14,7 @@ from pydantic_core import to_json
 from ..contract.events import Warn
 from ..contract.loose import Json
 from ..contract.request import HostTool, Image, Veto
+from ..threads import in_daemon_thread
 from ..transcript.redaction import Redactor
 
 _NAME_KIRO_ACCEPTS = re.compile(r"[a-zA-Z][a-zA-Z0-9_]{0,63}")
@@ -54,21 +52,6 @@ def _content(answer: object) -> list[Json]:
 
 async def _run_unchecked(function: Callable[..., Awaitable[object]], arguments: Json) -> Json:
     return {"content": _content(await function(**arguments)), "isError": False}
-
-
-async def in_daemon_thread(work: Callable[[], object]) -> object:
-    """Not in a pool, whose threads a process waits for: a tool that is stuck would keep the host from exiting."""
-    outcome: Future[object] = Future()
-    outcome.set_running_or_notify_cancel()
-
-    def run() -> None:
-        try:
-            outcome.set_result(work())
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return await asyncio.wrap_future(outcome)
 
 
 class Toolbox:

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 from ... import diagnostics
 from ...contract.events import PermissionRequest, ToolStarted
 from ...contract.loose import Json, object_at, text_at
-from ...tools.toolbox import in_daemon_thread
+from ...threads import in_daemon_thread
 from ...transcript.excerpts import fit
 from ..failures import needs_a_person
 from ..lane import AskPermission, Lane
