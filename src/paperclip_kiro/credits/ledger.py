@@ -1,5 +1,6 @@
 """Every run's credits and cost: the database, and the journal of turns that it does not have yet."""
 
+import json
 import sqlite3
 from collections.abc import Callable
 from contextlib import suppress
@@ -30,7 +31,7 @@ _USED = """SELECT coalesce((SELECT nano_credits FROM totals WHERE month = ?1 AND
     + (SELECT coalesce(sum(nano_guess), 0) FROM turns
        WHERE nano_guess > 0 AND agent_id = ?2 AND finished_at BETWEEN ?3 AND ?4)"""
 _TAKEN = "SELECT sum(nano_credits) FROM turns WHERE finished_at > ? AND finished_at <= ? AND account = ?"
-_REVISION = "SELECT revision FROM turns WHERE turn_id = ?"
+_REVISIONS = "SELECT turn_id, revision FROM turns WHERE turn_id IN (SELECT value FROM json_each(?))"
 _LOWER_BOUNDS = """SELECT DISTINCT {} FROM runs WHERE company_id = coalesce(?, company_id)
     AND run_id IN (SELECT run_id FROM turns WHERE is_lower_bound AND finished_at BETWEEN ? AND ?)"""
 _TYPICAL = """SELECT avg(nano_credits) FROM (
@@ -116,11 +117,11 @@ class Ledger:
         def ask() -> T:
             with self._database.reading() as connection:
                 view = View(connection, [], [])
+                booked = dict(connection.execute(_REVISIONS, [json.dumps(list(latest))])) if latest else {}
                 for entry in latest.values():
-                    booked = connection.execute(_REVISION, [entry.turn_id]).fetchone()
-                    if not booked:
+                    if entry.turn_id not in booked:
                         view.unbooked.append(entry)
-                    elif booked[0] < entry.revision and not entry.is_open:
+                    elif booked[entry.turn_id] < entry.revision and not entry.is_open:
                         view.revised.append(entry)
                 return question(view)
 

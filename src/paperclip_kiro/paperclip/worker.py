@@ -1,10 +1,15 @@
 """What the shim may ask of the worker. One such process serves every run of a server."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 import psutil
+
+if __name__ == "__main__":
+    # httpx loads its own command line if it can, and with it rich and pygments: megabytes that we would never use.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
 from .. import diagnostics
 from ..contract.config_reader import read_config
