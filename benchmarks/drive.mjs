@@ -76,14 +76,6 @@ function footprint(pid) {
   return { memoryMiB: statusMiB(pid, "VmRSS"), descriptors, children: children(pid).length };
 }
 
-// The worker posts them after it has answered.
-async function costEvents() {
-  for (const deadline = Date.now() + 5000; seen.costEvents < job.atOnce; await sleep(1)) {
-    if (Date.now() > deadline) throw new Error("A cost event is missing.");
-  }
-  await sleep(5); // It still has the answers to read, which must not fall into the next round.
-}
-
 async function letAnHourPass() {
   process.kill(Number(children(process.pid)[0]), "SIGUSR1");
   await sleep(100);
@@ -106,7 +98,7 @@ for (let round = 0; round < job.rounds; round += 1) {
     if (before && before !== result.sessionParams.acpSessionId) throw new Error("The session did not resume.");
     sessions[task] = result.sessionParams;
   });
-  if (job.side === "ours") await costEvents();
+  if (job.side === "ours" && seen.costEvents !== job.atOnce) throw new Error("A cost event is missing.");
   rounds.push({ ms, logBytes: seen.logBytes, ...(job.side === "ours" && footprint(children(process.pid)[0])) });
 }
 const peak = statusMiB(job.side === "ours" ? children(process.pid)[0] : process.pid, "VmHWM");

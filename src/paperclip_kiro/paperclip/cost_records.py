@@ -19,8 +19,6 @@ _ENDED = ("succeeded", "failed", "timed_out", "cancelled", "interrupted")
 _RESULT_MAY_FOLLOW_A_STOP = timedelta(minutes=2)
 _NOTHING_OWED = Decimal(10**9)
 
-_posting: set[asyncio.Task[None]] = set()
-
 
 async def held_for(run_ids: list[str], asker: ExecutionContext) -> dict[str, Decimal]:
     """The dollars that the server has for each run. One that may still change, or cannot be read, is left out."""
@@ -28,15 +26,19 @@ async def held_for(run_ids: list[str], asker: ExecutionContext) -> dict[str, Dec
     return {run_id: amount for run_id, amount in zip(run_ids, amounts, strict=True) if amount is not None}
 
 
-def post_zero_cents(run: ExecutionContext, result: ExecutionResult) -> None:
-    """Puts the run on the Costs page. Its result does not wait for that."""
-    if run.auth_token:
-        _posting.add(posting := asyncio.create_task(_post(run, _zero_cent_event(run, result))))
-        posting.add_done_callback(_posting.discard)
+async def post_zero_cents(run: ExecutionContext, result: ExecutionResult) -> None:
+    """Puts the run on the Costs page. It must precede the result: while the server closes a run, it can refuse this.
 
-
-async def finish_posting() -> None:
-    await asyncio.gather(*_posting)
+    Never repeated: an answer that was lost does not mean that the event was.
+    """
+    if not run.auth_token:
+        return
+    try:
+        await call_as_agent(
+            run, "POST", "companies", run.agent.company_id, "cost-events", body=_zero_cent_event(run, result)
+        )
+    except PaperclipError as error:
+        logger.warning("This run is missing from the Costs page. %s", error)
 
 
 async def _held_for(run_id: str, asker: ExecutionContext) -> Decimal | None:
@@ -47,14 +49,6 @@ async def _held_for(run_id: str, asker: ExecutionContext) -> Decimal | None:
             return _NOTHING_OWED  # A run that was deleted, or that was never this server's.
         logger.warning("Whether Paperclip has the cost of run %s is not known yet. %s", run_id, error)
         return None
-
-
-async def _post(run: ExecutionContext, event: Json) -> None:
-    """Never repeated: an answer that was lost does not mean that the event was."""
-    try:
-        await call_as_agent(run, "POST", "companies", run.agent.company_id, "cost-events", body=event)
-    except PaperclipError as error:
-        logger.warning("This run is missing from the Costs page. %s", error)
 
 
 def _final_amount(stored: object) -> Decimal | None:

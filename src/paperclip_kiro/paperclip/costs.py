@@ -39,7 +39,7 @@ class CostPublisher:
         if total.amount_usd or result.cost_usd:
             result = result.model_copy(update={"cost_usd": float(total.amount_usd), "billing_type": total.billing_type})
         if not result.cost_usd and not result.usage:
-            post_zero_cents(run, result)
+            await post_zero_cents(run, result)
         return result
 
     def _own_charge(self, run: ExecutionContext, result: ExecutionResult) -> Charge:

@@ -23,7 +23,6 @@ from ..launch.secrets import redactor_for
 from ..process.keepers import open_nursery
 from ..worker import Call, Service, serve
 from . import runs
-from .cost_records import finish_posting
 from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_payload, safe_result, safe_writes
 from .server_checks import run_test
@@ -46,7 +45,7 @@ class _Methods:
             "serverStopping": lambda _: runs.server_stopping(),
         }
         listeners = {"environment": _adopt_environment}
-        return Service(methods, "paperclip-kiro install", listeners, close=finish_posting)
+        return Service(methods, "paperclip-kiro install", listeners)
 
     async def _execute(self, call: Call) -> Json:
         offers = list_at(call.params, "offers")
