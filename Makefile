@@ -19,7 +19,8 @@ lint: $(READY)
 e2e: $(READY)
 	$(BIN)/python -m tests.e2e.toolchain eslint src tests benchmarks
 	$(BIN)/python -m tests.e2e.toolchain node --test --test-timeout=300000 'tests/shim/*.test.mjs'
-	$(BIN)/pytest -m e2e --timeout 900 tests/e2e tests/pi
+	$(BIN)/pytest -m e2e --timeout 900 tests/e2e
+	$(BIN)/pytest -m e2e --timeout 900 tests/pi  # Apart, since Playwright keeps an event loop running.
 
 bench: $(READY)
 	$(BIN)/python -m benchmarks

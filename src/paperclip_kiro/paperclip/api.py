@@ -98,7 +98,7 @@ async def call_as_agent(
         raise PaperclipError("Paperclip gave this run no token.")
     headers = {"Authorization": f"Bearer {run.auth_token}", "X-Paperclip-Run-Id": run.run_id}
     url = f"{server_endpoint(os.environ)}{_route(path)}"
-    request = partial(_direct_client().request, method, url, json=body, params=query, headers=headers)
+    request = partial(direct_client().request, method, url, json=body, params=query, headers=headers)
     try:
         # In a thread, since httpx's async client costs the event loop of all runs several times as much.
         response = await in_daemon_thread(request)
@@ -112,7 +112,7 @@ async def call_as_agent(
 
 
 @cache
-def _direct_client() -> httpx.Client:
+def direct_client() -> httpx.Client:
     """A run's token goes to the server itself, never through a proxy."""
     return httpx.Client(trust_env=False, timeout=_RUN_CALL_SECONDS)
 

@@ -23,6 +23,7 @@ from ..launch.secrets import redactor_for
 from ..process.keepers import open_nursery
 from ..worker import Call, Service, serve
 from . import runs
+from .api import direct_client
 from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_payload, safe_result, safe_writes
 from .server_checks import run_test
@@ -141,6 +142,7 @@ def _keeper_of(pid: int) -> int:
 def _start() -> Service:
     """Does now what would otherwise fall to the first run."""
     open_nursery()
+    direct_client()
     read_config({}, lambda _: None)
     for model in (ExecutionContext, ExecutionResult):
         model.model_rebuild()

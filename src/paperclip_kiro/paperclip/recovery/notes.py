@@ -3,6 +3,7 @@
 A note is the assignee's own comment, which is the one kind that wakes nobody.
 """
 
+import asyncio
 import re
 from datetime import datetime, timedelta
 
@@ -52,10 +53,11 @@ async def post(run: ExecutionContext, note: str) -> bool:
     if not run.task_id:
         return False
     try:
-        task = await call_as_agent(run, "GET", "issues", run.task_id)
+        # Together, since a server that is shutting down takes a run's comment only for a moment more.
+        task, last_word = await asyncio.gather(call_as_agent(run, "GET", "issues", run.task_id), _last_word(run))
         if text_at(task, "assigneeAgentId") != run.agent.id or text_at(task, "status") in ("done", "cancelled"):
             return False
-        if heading_of(await _last_word(run)) != heading_of(note):
+        if heading_of(last_word) != heading_of(note):
             await call_as_agent(run, "POST", "issues", run.task_id, "comments", body={"body": note})
     except PaperclipError as error:
         logger.warning("The task's thread was not told why its run has stopped. %s", error)
