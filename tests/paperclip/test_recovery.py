@@ -9,7 +9,7 @@ from paperclip_kiro import ErrorCode
 from paperclip_kiro.paperclip.recovery.retries import MAY_PASS, OUTAGES
 from tests.paperclip.stand_in import standing_in
 from tests.paperclip.worker_process import WorkerProcess
-from tests.rig import ROOT, RUN_TOKEN
+from tests.rig import ROOT, RUN_TOKEN, wait_until
 
 THROTTLED = {"error": "Too many requests, please wait before trying again.", "errorType": "ServiceThrottleError"}
 QUOTA_SPENT = {"error": "The monthly usage limit has been reached", "errorType": "UsageLimitReachedError"}
@@ -194,3 +194,13 @@ def test_the_troubleshooting_page_is_right_about_what_comes_next():
     for code in ErrorCode:
         by_itself = "Backs off" if code in OUTAGES else "Waits" if code.family == "provider_quota" else "Retries"
         assert said[code] == (by_itself if code in MAY_PASS else "Asks you"), code
+
+
+def test_a_server_that_is_stopping_has_each_running_task_told_once(rig, task):
+    rig.script({"hang": True})
+    task.worker.start(context={"issueId": "task-1"})
+    wait_until(lambda: rig.prompts)
+    for _ in range(2):
+        task.worker.result(task.worker.call("serverStopping", {}))
+    [note] = task.notes
+    assert "paperclip-kiro resume" in note
