@@ -67,7 +67,7 @@ def measure_growth(bench):
     rounds = bench.time("ours", 1000).rounds
     early, late = rounds[99], rounds[-1]
     states = (
-        f"{r['memoryMiB']:.1f} MiB, {r['descriptors']} descriptors, {r['children']} children" for r in (early, late)
+        f"{r['memoryMiB']:.1f} MiB, {r['descriptors']} descriptors, {r['children']} idle child" for r in (early, late)
     )
     is_flat = late["memoryMiB"] - early["memoryMiB"] < 2 and late["descriptors"] <= early["descriptors"]
     row(
