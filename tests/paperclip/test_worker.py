@@ -2,6 +2,8 @@
 
 import json
 
+import psutil
+
 from tests.rig import REPLY, wait_until
 
 HANG = ({"daemon": True}, {"hang": True})
@@ -16,6 +18,13 @@ def test_a_run_reports_through_callbacks_then_answers(rig, worker):
     assert worker.told(call, "onSpawn")[0][0]["pid"] == rig.prompts[0]["pid"]
     assert worker.told(call, "onMeta")[0][0]["adapterType"] == "kiro_acp"
     assert worker.told(call, "onEvent")[0][0]["eventType"] == "kiro.credits"
+
+
+def test_a_run_that_never_starts_kiro_leaves_no_keeper(rig, worker):
+    assert worker.run({"permissionMode": "sometimes"})["errorCode"] == "kiro_config_invalid"
+
+    [nursery] = psutil.Process(worker.process.pid).children()
+    wait_until(lambda: not nursery.children())
 
 
 def test_cancel_stops_that_run_alone(rig, worker):

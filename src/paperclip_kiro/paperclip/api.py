@@ -1,28 +1,16 @@
-"""Paperclip's HTTP API: as the board, for the commands, and as a run's agent, for the worker."""
+"""Paperclip's HTTP API, as the board."""
 
 import os
-from functools import cache, partial
 from typing import Any
-from urllib.parse import quote
 
 import httpx
 
 from ..contract.loose import Json, text_at
-from ..contract.request import ExecutionContext
 from ..launch.endpoint import Origin, is_loopback, server_endpoint
-from ..threads import in_daemon_thread
+from .agent_api import PaperclipError as PaperclipError
+from .agent_api import route_of
 
 TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
-_RUN_CALL_SECONDS = 10
-
-
-class PaperclipError(Exception):
-    """The cause, and what to do about it."""
-
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
-        """The HTTP status, if the server refused a run's call."""
 
 
 class Board:
@@ -48,7 +36,7 @@ class Board:
             raise PaperclipError(f"Cannot read the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}.") from None
 
     def call(self, method: str, *path: str, body: Json | None = None, query: Json | None = None) -> Any:
-        route = _route(path)
+        route = route_of(path)
         try:
             response = self._client.request(method, self.url + route, json=body, params=query)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
@@ -87,35 +75,3 @@ class Board:
 
     def _stranger(self, sign: str) -> PaperclipError:
         return PaperclipError(f"{self.url} does not answer like Paperclip ({sign}). Check --url.")
-
-
-async def call_as_agent(
-    run: ExecutionContext, method: str, *path: str, body: Json | None = None, query: Json | None = None
-) -> Any:
-    """With the run's own token, so with no more rights than its agent has."""
-    if not run.auth_token:
-        # A server without logins would take the call as the board's.
-        raise PaperclipError("Paperclip gave this run no token.")
-    headers = {"Authorization": f"Bearer {run.auth_token}", "X-Paperclip-Run-Id": run.run_id}
-    url = f"{server_endpoint(os.environ)}{_route(path)}"
-    request = partial(direct_client().request, method, url, json=body, params=query, headers=headers)
-    try:
-        # In a thread, since httpx's async client costs the event loop of all runs several times as much.
-        response = await in_daemon_thread(request)
-        answer = response.json()
-    except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
-        raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
-    if not response.is_success:
-        status = response.status_code
-        raise PaperclipError(f"Paperclip refused ({status}): {text_at(answer, 'error') or answer}", status)
-    return answer
-
-
-@cache
-def direct_client() -> httpx.Client:
-    """A run's token goes to the server itself, never through a proxy."""
-    return httpx.Client(trust_env=False, timeout=_RUN_CALL_SECONDS)
-
-
-def _route(path: tuple[str, ...]) -> str:
-    return "/api/" + "/".join(quote(part, safe="") for part in path)

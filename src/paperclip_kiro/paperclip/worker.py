@@ -1,15 +1,10 @@
 """What the shim may ask of the worker. One such process serves every run of a server."""
 
 import os
-import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 
 import psutil
-
-if __name__ == "__main__":
-    # httpx loads its own command line if it can, and with it rich and pygments: megabytes that we would never use.
-    sys.modules["httpx._main"] = None  # type: ignore[assignment]
 
 from .. import diagnostics
 from ..contract.config_reader import read_config
@@ -20,13 +15,11 @@ from ..contract.request import AgentContext, Controls, ExecutionContext
 from ..contract.result import ExecutionResult
 from ..host import Host
 from ..launch.secrets import redactor_for
-from ..process.keepers import open_nursery
+from ..process.keepers import keeper_in_waiting, open_nursery
 from ..worker import Call, Service, serve
 from . import runs
-from .api import direct_client
 from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_payload, safe_result, safe_writes
-from .server_checks import run_test
 
 
 class _Methods:
@@ -52,11 +45,13 @@ class _Methods:
         offers = list_at(call.params, "offers")
         run = ExecutionContext.model_validate(_without(call.params, "offers"))
         costs = CostPublisher(whole_cents="onUsage" not in offers)
-        with diagnostics.about_run(run.run_id, redactor_for(run)):
+        with keeper_in_waiting(), diagnostics.about_run(run.run_id, redactor_for(run)):
             result = await runs.carry_out(self._adapter, run, _controls(call, offers), costs)
         return safe_result(result.to_json())
 
     async def _test_environment(self, call: Call) -> Json:
+        from .server_checks import run_test  # With it comes httpx: megabytes that no run needs.
+
         return (await run_test(self._adapter, _agent(call), text_at(call.params, "companyId"))).to_json()
 
     async def _quota_windows(self, call: Call) -> Json:
@@ -142,7 +137,6 @@ def _keeper_of(pid: int) -> int:
 def _start() -> Service:
     """Does now what would otherwise fall to the first run."""
     open_nursery()
-    direct_client()
     read_config({}, lambda _: None)
     for model in (ExecutionContext, ExecutionResult):
         model.model_rebuild()

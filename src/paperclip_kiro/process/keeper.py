@@ -205,12 +205,12 @@ def main(inherited: int) -> None:
     # The copy is not passed on, and has a low number: a busy host's can be past the 1,024 that `select` takes.
     owner = os.dup(inherited)
     os.close(inherited)
-    size, descriptors = receive(owner, 4)
-    streams, keep_open = descriptors[:3], descriptors[3:]
-    argv, env, cwd, grace, run_files = marshal.loads(read_exactly(owner, int.from_bytes(size)))
     if IS_LINUX:
         become_subreaper()
     wakeups = listen_for_signals()
+    size, descriptors = receive(owner, 4)
+    streams, keep_open = descriptors[:3], descriptors[3:]
+    argv, env, cwd, grace, run_files = marshal.loads(read_exactly(owner, int.from_bytes(size)))
     child = start(owner, argv, env, cwd, streams)
     # The owner must see the pipes close with the tree, not with us.
     for descriptor in streams:
@@ -223,6 +223,7 @@ def main(inherited: int) -> None:
     for descriptor in keep_open:
         os.close(descriptor)
     tell(owner, "done")
+    os.close(owner)  # An exit would close it only after freeing our memory.
     os._exit(0)
 
 

@@ -5,7 +5,9 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 
 # Imported, since a script would be compiled anew each time, and without its package.
 _START = "import sys; sys.path.append(sys.argv[1]); import keeper; getattr(keeper, sys.argv[2])(int(sys.argv[3]))"
@@ -26,35 +28,35 @@ class _Nursery:
         with self._lock:
             self._channel = self._channel or self._start()
 
-    def adopt(self, lifeline: socket.socket) -> bool:
+    def fork(self) -> socket.socket | None:
+        """The line to a new keeper, or None if this cannot make one now."""
         with self._lock:
             if self._channel is None:
-                return False
+                return None
+            ours, theirs = socket.socketpair()
             try:
-                socket.send_fds(self._channel, [b"+"], [lifeline.fileno()])
+                socket.send_fds(self._channel, [b"+"], [theirs.fileno()])
             except OSError:  # Somebody ended it. The next run gets a new one.
+                ours.close()
                 self._channel.close()
                 self._channel = None
                 with suppress(OSError):
                     self._channel = self._start()
-                return False
-            return True
+                return None
+            finally:
+                theirs.close()
+            return ours
 
     @staticmethod
     def _start() -> socket.socket:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            try:
-                process = _start_python("nursery", theirs)
-            except OSError:
-                ours.close()
-                raise
+        channel, process = _start_python("nursery")
         threading.Thread(target=process.wait, daemon=True).start()
-        ours.setblocking(False)
-        return ours
+        channel.setblocking(False)
+        return channel
 
 
 _nursery = _Nursery()
+_spares: ContextVar[list[socket.socket]] = ContextVar("spares")
 
 
 def open_nursery() -> None:
@@ -63,23 +65,44 @@ def open_nursery() -> None:
         _nursery.open()
 
 
-def start_keeper(lifeline: socket.socket) -> subprocess.Popen[bytes] | None:
-    """Returns the keeper if it is our child, which we must wait for."""
-    return None if _nursery.adopt(lifeline) else _start_python("main", lifeline)
-
-
-def _start_python(role: str, channel: socket.socket) -> subprocess.Popen[bytes]:
+@contextmanager
+def keeper_in_waiting() -> Iterator[None]:
+    """For a block that is about to start a tree: its keeper is forked meanwhile, and ends if it is not needed."""
+    spares: list[socket.socket] = []
+    with suppress(OSError):  # The start of the tree will say what is wrong.
+        spares += filter(None, [_nursery.fork()])
+    token = _spares.set(spares)
     try:
-        return subprocess.Popen(
-            [sys.executable, "-I", "-S", "-c", _START, os.path.dirname(__file__), role, str(channel.fileno())],
+        yield
+    finally:
+        _spares.reset(token)
+        while spares:
+            spares.pop().close()
+
+
+def start_keeper() -> tuple[socket.socket, subprocess.Popen[bytes] | None]:
+    """The line to a new keeper. Also the keeper itself if it is our child, which we must wait for."""
+    spares = _spares.get(None)
+    lifeline = spares.pop() if spares else _nursery.fork()
+    return (lifeline, None) if lifeline else _start_python("main")
+
+
+def _start_python(role: str) -> tuple[socket.socket, subprocess.Popen[bytes]]:
+    ours, theirs = socket.socketpair()
+    try:
+        return ours, subprocess.Popen(
+            [sys.executable, "-I", "-S", "-c", _START, os.path.dirname(__file__), role, str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            pass_fds=[channel.fileno()],
+            pass_fds=[theirs.fileno()],
             cwd="/",
             # The agent can read its parent's environment, so that holds only what Python needs to start.
             env={name: value for name, value in os.environ.items() if name.endswith("LD_LIBRARY_PATH")},
             start_new_session=True,
         )
     except OSError as error:
+        ours.close()
         raise KeeperError(error.errno, error.strerror, sys.executable) from None
+    finally:
+        theirs.close()

@@ -144,20 +144,21 @@ class ProcessTree:
         return await self.ended(0)
 
     def _spawn_keeper(self, order_size: int, keep_open: Sequence[int]) -> None:
-        self._lifeline, theirs = socket.socketpair()
+        self._lifeline, self._keeper = keepers.start_keeper()
         descriptors: list[int] = []
         try:
             for _ in range(3):
                 descriptors += os.pipe()
             child_in, stdin, stdout, child_out, stderr, child_err = descriptors
-            socket.send_fds(self._lifeline, [order_size.to_bytes(4)], [child_in, child_out, child_err, *keep_open])
-            self._keeper = keepers.start_keeper(theirs)
-            descriptors = [child_in, child_out, child_err]
+            theirs = [child_in, child_out, child_err]
+            with suppress(BrokenPipeError):  # A keeper that has gone already is reported as any other.
+                socket.send_fds(self._lifeline, [order_size.to_bytes(4)], [*theirs, *keep_open])
+            descriptors = theirs
         except OSError:
             self._lifeline.close()
+            self._reap_keeper()
             raise
         finally:
-            theirs.close()
             for descriptor in descriptors:
                 os.close(descriptor)
         self.stdin, self.stdout, self.stderr = PipeWriter(stdin), PipeReader(stdout), PipeReader(stderr)
@@ -187,7 +188,7 @@ class ProcessTree:
 
     def _on_keeper_gone(self) -> None:
         if self._keeper:
-            self._keeper.wait()  # It has closed its socket by exiting, so this returns at once.
+            self._keeper.wait()  # To close its socket is the last thing that it does, so this returns at once.
         if not self._pid.done():
             self._pid.set_result(
                 keepers.KeeperError(errno.ECHILD, "it ended as soon as it had started", sys.executable)
@@ -221,5 +222,8 @@ class ProcessTree:
         self.stdin.close()
         self.stdout.expect_no_more()
         self.stderr.expect_no_more()
+        self._reap_keeper()
+
+    def _reap_keeper(self) -> None:
         if self._keeper and self._keeper.returncode is None:
             threading.Thread(target=self._keeper.wait, daemon=True).start()

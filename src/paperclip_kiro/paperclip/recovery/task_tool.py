@@ -7,9 +7,9 @@ from functools import partial
 from ...contract.config_reader import read_config
 from ...contract.errors import KiroError
 from ...contract.loose import Json, text_at
-from ...contract.request import Controls, ExecutionContext, HostTool
+from ...contract.request import ExecutionContext, HostTool
 from ...diagnostics import get_logger
-from ...heartbeat.wake import surroundings_of
+from ...heartbeat.wake import workspace_of
 from ...launch.mcp import TASK_CONNECTION
 from ...launch.secrets import redactor_for
 from ...launch.site import find_site
@@ -18,7 +18,7 @@ from ...profiles.source import read_source
 from ...tools.lending import lend_tools
 from ...tools.toolbox import ToolError
 from ...transcript.redaction import Redactor
-from ..api import PaperclipError, call_as_agent
+from ..agent_api import PaperclipError, call_as_agent
 
 logger = get_logger(__name__)
 
@@ -62,7 +62,7 @@ async def with_task_tool(run: ExecutionContext) -> AsyncIterator[ExecutionContex
 def _needs_it(run: ExecutionContext) -> bool:
     try:
         config = read_config(run.config, lambda _: None)
-        site = find_site(config, surroundings_of(run, Controls()).workspace, lambda _: None)
+        site = find_site(config, workspace_of(run), lambda _: None)
         source = read_source(config, site.cwd, site.kiro_home)
     except KiroError:
         return False  # The heartbeat meets the same fault, and reports it.
