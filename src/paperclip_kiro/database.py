@@ -39,11 +39,18 @@ class _Link:
     connection: sqlite3.Connection | None = None
     inode: int = 0
     is_current: bool = False
+    patience: float | None = None
+
+    def wait_at_most(self, seconds: float) -> None:
+        """Rounded, so that it is seldom news to SQLite."""
+        if self.connection and (rounded := max(round(seconds, 2), 0)) != self.patience:
+            self.connection.execute(f"PRAGMA busy_timeout = {round(rounded * 1000)}")
+            self.patience = rounded
 
     def close(self) -> None:
         if self.connection:
             self.connection.close()
-        self.connection, self.is_current = None, False
+        self.connection, self.is_current, self.patience = None, False, None
 
 
 class Database:
@@ -105,7 +112,7 @@ class Database:
             if not link.is_current or inode_of(self.path) != link.inode:
                 self._connect(link, deadline)
             assert link.connection
-            _wait_until(link.connection, deadline)
+            link.wait_at_most(deadline - time.monotonic())
             yield link.connection
         except (sqlite3.Error, OSError, OverflowError, UnicodeError) as error:
             if _code(error) == sqlite3.SQLITE_BUSY:
@@ -134,7 +141,7 @@ class Database:
         if _version(connection) != len(self._migrations):
             self._migrate(connection)
         if missing := self._missing(connection):
-            _wait_until(connection, 0 if link is self._reader else deadline)
+            link.wait_at_most(0 if link is self._reader else deadline - time.monotonic())
             try:
                 self._migrate(connection)
             except sqlite3.OperationalError as error:
@@ -186,10 +193,6 @@ def _code(error: Exception) -> int:
 
 def _version(connection: sqlite3.Connection) -> int:
     return int(connection.execute("PRAGMA user_version").fetchone()[0])
-
-
-def _wait_until(connection: sqlite3.Connection, deadline: float) -> None:
-    connection.execute(f"PRAGMA busy_timeout = {max(round((deadline - time.monotonic()) * 1000), 0)}")
 
 
 def _use_write_ahead_log(connection: sqlite3.Connection) -> None:

@@ -44,8 +44,11 @@ class Turn:
         return self
 
     def begin(self, balance=None, account="account"):
+        async def begin():
+            self.accountant.begin("auto")
+
         self.admit(balance, account)
-        asyncio.run(self.accountant.begin("auto"))
+        asyncio.run(begin())
         return self
 
     def note(self, used):

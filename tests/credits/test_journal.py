@@ -1,13 +1,16 @@
 """Credits outlive a kill, and count once."""
 
+import asyncio
 import fcntl
 import json
 import os
+import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
@@ -98,7 +101,6 @@ def test_a_live_turn_is_not_taken_for_dead_however_old_its_page(state):
 def test_a_dead_turn_is_not_taken_for_live_by_runs_that_find_it_together(state, monkeypatch):
     (state / "journal").mkdir(parents=True)
     (state / "journal/dead.jsonl").write_bytes(entry(used=None, outcome="running", guess=D(5)).to_line())
-    (state / "journal/dead.lease").touch()
     flock, counted_meanwhile = fcntl.flock, []
 
     def look_while_it_probes(descriptor, operation):
@@ -111,9 +113,10 @@ def test_a_dead_turn_is_not_taken_for_live_by_runs_that_find_it_together(state, 
     assert (used(), counted_meanwhile, pages()) == (5, [5], [])
 
 
-def test_a_turn_whose_lease_somebody_deleted_is_put_right_when_it_ends(state):
+def test_a_turn_that_was_taken_for_dead_is_put_right_when_it_ends(state):
     turn = Turn(credit_price_usd="0.02").begin()
-    next(state.glob("journal/*.lease")).unlink()
+    page = next(state.glob("journal/*.jsonl"))
+    Path(shutil.copy(page, state / "restored")).replace(page)  # As a backup tool may. The copy has no lease.
     assert found_by_another_process() == "interrupted"
     turn.settle(3)
     assert (runs("outcome", "credits", "costUsd"), used()) == ([("succeeded", 3, 0.06)], 3)
@@ -125,24 +128,43 @@ def test_a_page_is_read_up_to_its_last_whole_line(state):
     (state / "journal").mkdir(parents=True)
     whole, cut = (entry(used=used, outcome="running").to_line() for used in (2, 3))
     (state / "journal/cut.jsonl").write_bytes(whole + cut[:-9])
-    (state / "journal/empty.jsonl").touch()
     (state / "journal/no-prompt.jsonl").write_bytes(entry("other", outcome="admitted").to_line())
     assert (runs("outcome", "credits"), pages()) == ([("interrupted", 2)], [])
 
 
-def test_a_lease_that_never_got_its_page_is_cleared_once_it_is_old(state):
+def test_an_empty_page_may_be_about_to_get_its_lease_and_is_cleared_only_once_it_is_old(state):
     (state / "journal").mkdir(parents=True)
-    for name in ("new.lease", "old.lease"):
+    for name in ("new.jsonl", "old.jsonl"):
         (state / "journal" / name).touch()
-    os.utime(state / "journal/old.lease", (0, 0))
+    os.utime(state / "journal/old.jsonl", (0, 0))
     ledger().catch_up()
-    assert pages() == ["new.lease"]
+    assert pages() == ["new.jsonl"]
 
 
-def test_the_page_is_on_disk_before_the_prompt_and_the_row_when_the_turn_is_settled(state, monkeypatch):
+def test_a_turn_whose_page_is_probed_before_it_has_its_lease_is_not_lost(state, monkeypatch):
+    flock, found = fcntl.flock, []
+
+    def let_another_process_look_first(descriptor, operation):
+        monkeypatch.setattr(fcntl, "flock", flock)
+        found.append(json.loads(subprocess.check_output([COMMAND, "runs", "--json"]))["runs"])
+        flock(descriptor, operation)
+
+    monkeypatch.setattr(fcntl, "flock", let_another_process_look_first)
+    turn = Turn().begin()
+    assert (found, found_by_another_process()) == ([[]], "running")
+    turn.settle(1)
+
+
+def test_the_page_goes_to_the_disk_while_kiro_works_and_the_row_when_the_turn_is_settled(state, monkeypatch):
     synced = []
     monkeypatch.setattr(os, "fsync", lambda descriptor: synced.append(os.fstat(descriptor).st_ino))
-    turn = Turn().begin()
+    turn = Turn().admit()
+
+    async def work_until_synced():
+        turn.accountant.begin("auto")
+        await asyncio.to_thread(wait_until, lambda: len(synced) == 2)
+
+    asyncio.run(work_until_synced())
     assert synced == [path.stat().st_ino for path in (*state.glob("journal/*.jsonl"), state / "journal")]
     turn.settle(1)
     full = 2

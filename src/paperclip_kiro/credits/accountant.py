@@ -38,6 +38,8 @@ GUARD_SECONDS = 15.0
 _SLICE_SECONDS = 0.2
 # The room is shared out by one turn at a time, and each needs about a millisecond.
 _ROOM_LOCK_SECONDS = 5.0
+# A turn that is over by then has gone to the disk with the ledger, and need not go twice.
+_SYNC_AFTER_SECONDS = 0.2
 _LONGEST_NAME_CHARS = 200
 # Kiro's service did no work for a prompt that it turned away.
 _TURNED_AWAY = (
@@ -95,20 +97,10 @@ class Accountant:
         self._failure: KiroError | None = None
         self._duration_ms: int | None = None
         self._ended_at: datetime | None = None
-        self._preparing: asyncio.Future[None] | None = None
-
-    def prepare(self) -> None:
-        """Starts on what needs no balance, for a turn that has to wait for a new Kiro anyway."""
-
-        def work() -> None:
-            self._page.prepare()
-            self._learn_typical()
-
-        self._preparing = self._preparing or asyncio.get_running_loop().run_in_executor(None, work)
+        self._syncing: asyncio.TimerHandle | None = None
 
     async def check_limits(self, account: str, read_balance: ReadBalance) -> None:
         self._limits = limits = Limits(self._config, self._ledger, self._spender.agent_id, account)
-        await self._until_prepared()
         began, before = time.monotonic(), None
         try:
             before = await _within(GUARD_SECONDS if limits.guards_room else _FIRST_READ_SECONDS, read_balance)
@@ -120,17 +112,14 @@ class Accountant:
         self._circumstances = replace(self._circumstances, before=before)
         await self._in_thread(lambda: self._admit(limits, before))
 
-    async def begin(self, model: str) -> None:
-        """From here on, the turn is booked even if this process is killed."""
-
-        def write_down() -> None:
-            self._page.write(self._entry(Spending(model, True, None), "running"))
-            self._page.sync()
-
+    def begin(self, model: str) -> None:
+        """From here on, the turn is booked even if this process is killed. The prompt does not wait for the disk."""
         try:
-            await self._in_thread(write_down)
+            self._page.write(self._entry(Spending(model, True, None), "running"))
         except KiroError as error:
             self._warn(f"If this run is killed, its credits will not be counted. {error}")
+        loop = asyncio.get_running_loop()
+        self._syncing = loop.call_later(_SYNC_AFTER_SECONDS, loop.run_in_executor, None, self._page.sync)
 
     def note(self, spending: Spending) -> None:
         """Appends a line to an open file, and waits for no lock and no disk."""
@@ -164,7 +153,8 @@ class Accountant:
 
     async def settle(self, spending: Spending, failure: KiroError | None = None) -> Bill:
         self._failure, self._duration_ms = failure, self._elapsed_ms()
-        await self._until_prepared()
+        if self._syncing:
+            self._syncing.cancel()
         await self._in_thread(lambda: self._book(self._page, lambda: self._take_room(spending)))
         return self.bill(spending)
 
@@ -184,20 +174,12 @@ class Accountant:
             while self._ledger.news:
                 self._warn(self._ledger.news.pop(0))
 
-    async def _until_prepared(self) -> None:
-        if self._preparing and not self._preparing.done():
-            await asyncio.wait([self._preparing])
-
-    def _learn_typical(self) -> None:
-        with suppress(KiroError):  # The check of the limits reports it.
-            typical = self._ledger.typical(self._spender.agent_id)
-            self._circumstances = replace(self._circumstances, typical=typical)
-
     def _admit(self, limits: Limits, before: Balance | None) -> None:
-        if self._preparing is None:
-            self._learn_typical()
+        with suppress(KiroError):  # The check of the limits reports it.
+            self._circumstances = replace(self._circumstances, typical=self._ledger.typical(self._spender.agent_id))
         if not limits.guards_room:
             self._ledger.news += limits.check(before, datetime.now(UTC))
+            self._page.prepare()
             return
         with self._ledger.journal.alone("room", _ROOM_LOCK_SECONDS):
             self._ledger.news += limits.check(before, datetime.now(UTC))
@@ -237,8 +219,7 @@ class Accountant:
             self._ledger.record(page.entry, patience=RUN_PATIENCE_SECONDS)
             is_booked = True
         except KiroError as error:
-            with suppress(KiroError):
-                page.sync()
+            page.sync()
             if not is_written:
                 self._ledger.news.append(f"This run is missing from the credit ledger. {error}")
             elif not isinstance(error, BusyError):
@@ -296,16 +277,23 @@ class Accountant:
 
 async def _within(seconds: float, read_balance: ReadBalance) -> Balance | None:
     """The time is counted in slices, so that a stall of our own loop uses up only one, however long it lasts."""
-    reading = asyncio.ensure_future(read_balance())
+    loop, limit = asyncio.get_running_loop(), asyncio.timeout(None)
+    timer: asyncio.TimerHandle | None = None
+
+    def count_down(slices: int) -> None:
+        nonlocal timer
+        if slices > 0:
+            timer = loop.call_later(_SLICE_SECONDS, count_down, slices - 1)
+        else:
+            limit.reschedule(loop.time())
+
     try:
-        for _ in range(round(seconds / _SLICE_SECONDS)):
-            await asyncio.wait([reading], timeout=_SLICE_SECONDS)
-            if reading.done():
-                return reading.result()
-        raise TimeoutError
+        async with limit:
+            count_down(round(seconds / _SLICE_SECONDS))
+            return await read_balance()
     finally:
-        if reading.cancel():
-            await asyncio.gather(reading, return_exceptions=True)
+        if timer:
+            timer.cancel()
 
 
 def _storable(text: str) -> str:

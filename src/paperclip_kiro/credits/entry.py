@@ -70,4 +70,4 @@ class Entry:
 
 
 def month_of(moment: datetime) -> str:
-    return f"{moment.astimezone(UTC):%Y-%m}"
+    return moment.astimezone(UTC).date().isoformat()[:7]

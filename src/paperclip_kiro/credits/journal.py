@@ -1,4 +1,4 @@
-"""Turns that are not in the ledger yet: one small file each, a page, with a lease that proves its owner alive.
+"""Turns that are not in the ledger yet: one small file each, a page. Its owner's lock on it is the turn's lease.
 
 A page gets a line whenever its turn changes, and its last whole line says what to book should the owner die.
 Nobody else writes to it, so a locked ledger cannot hold it up.
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, BinaryIO
 
 from ..contract.errors import storage_error
 from .entry import Entry
@@ -21,9 +21,10 @@ from .entry import Entry
 if TYPE_CHECKING:
     from filelock import BaseFileLock
 
-_PAGE, _LEASE = ".jsonl", ".lease"
-# A lease is made a moment before its page. One that stays alone for this long was left by a kill.
-_LONE_LEASE_SECONDS = 3600
+_SUFFIX = ".jsonl"
+# A page is made a moment before it is locked. One that stays empty and unlocked for this long was left by a kill.
+_EMPTY_PAGE_SECONDS = 3600
+_POLL_SECONDS = 0.002
 
 # This process's pages, by path, which need neither reading nor probing.
 _own_pages: dict[str, "Page"] = {}
@@ -35,11 +36,9 @@ class Page:
     def __init__(self, folder: Path) -> None:
         self.entry: Entry | None = None
         self._folder = folder
-        self._stem = f"{folder}/{uuid.uuid4().hex}"
+        self._path = f"{folder}/{uuid.uuid4().hex}{_SUFFIX}"
         self._turns = threading.Lock()
-        self._lease: int | None = None
         self._descriptor: int | None = None
-        self._is_listed = False
 
     @property
     def is_running(self) -> bool:
@@ -61,43 +60,33 @@ class Page:
                 raise storage_error(f"write in {self._folder}", error) from None
 
     def prepare(self) -> None:
-        """Does ahead of time the slow part of the first `write` and `sync`. If it fails, they report why."""
+        """Does ahead of time the slow part of the first `write`. If it fails, that reports why."""
         with self._turns, suppress(OSError):
             if self.entry is None:
                 self._open()
-                self._sync_folder()
 
     def sync(self) -> None:
-        """Outlives a power cut when this returns."""
-        try:
-            _sync(self._stem + _PAGE)
-            self._sync_folder()
-        except OSError as error:
-            raise storage_error(f"write in {self._folder}", error) from None
+        """What is written outlives a power cut when this returns, unless the disk fails or the page has gone."""
+        with suppress(OSError):
+            _sync(self._path)
+            _sync(self._folder)
 
     def close(self, *, is_booked: bool) -> None:
         """A page that is not booked stays, for whoever next finds the ledger writable."""
         with self._turns:
             if is_booked:
-                _remove(self._stem)
-            for descriptor in (self._descriptor, self._lease):
-                if descriptor is not None:
-                    os.close(descriptor)
-            self._descriptor = self._lease = None
-            _own_pages.pop(self._stem, None)
+                _remove(self._path)
+            if self._descriptor is not None:
+                os.close(self._descriptor)
+            self._descriptor = None
+            _own_pages.pop(self._path, None)
 
     def _open(self) -> int:
         if self._descriptor is None:
             _make(self._folder)
-            _own_pages[self._stem] = self
-            self._lease = _take_lease(self._stem + _LEASE) if self._lease is None else self._lease
-            self._descriptor = os.open(self._stem + _PAGE, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+            _own_pages[self._path] = self
+            self._descriptor = _open_with_lease(self._path)
         return self._descriptor
-
-    def _sync_folder(self) -> None:
-        if not self._is_listed:
-            _sync(self._folder)
-            self._is_listed = True
 
 
 class Journal:
@@ -108,16 +97,15 @@ class Journal:
         """The entries of live owners, and by its page what each departed owner left to be booked."""
         live: list[Entry] = []
         left: dict[str, Entry | None] = {}
-        for stem, has_page in self._stems().items():
-            if own := _own_pages.get(stem):
+        for path in self._pages():
+            if own := _own_pages.get(path):
                 live += [own.entry] if own.entry else []
-            elif not has_page:
-                _remove_lone_lease(stem)
-            # The lease is probed first: a dead owner's page can no longer change.
-            elif _is_held(stem + _LEASE):
-                live += filter(None, [_last_entry(stem)])
-            else:
-                left[stem] = _as_left(_last_entry(stem))
+                continue
+            is_in_use, entry = _probe(path)
+            if not is_in_use:
+                left[path] = _as_left(entry)
+            elif entry:
+                live.append(entry)
         return live, left
 
     def remove(self, page: str) -> None:
@@ -129,23 +117,22 @@ class Journal:
         with ExitStack() as stack:
             try:
                 _make(self.folder)
-                stack.enter_context(_lock(f"{self.folder}/{purpose}.lock").acquire(seconds, poll_interval=0.002))
+                stack.enter_context(
+                    _lock(f"{self.folder}/{purpose}.lock").acquire(seconds, poll_interval=_POLL_SECONDS)
+                )
             except OSError:
                 is_alone = False
             else:
                 is_alone = True
             yield is_alone
 
-    def _stems(self) -> dict[str, bool]:
-        """Each page's or lease's path without its suffix, and whether it has a page."""
+    def _pages(self) -> list[str]:
         try:
-            names = set(os.listdir(self.folder))
+            return [f"{self.folder}/{name}" for name in os.listdir(self.folder) if name.endswith(_SUFFIX)]
         except (FileNotFoundError, NotADirectoryError):
-            return {}
+            return []
         except OSError as error:
             raise storage_error(f"read {self.folder}", error) from None
-        stems = {stem for stem, suffix in map(os.path.splitext, names) if suffix in (_PAGE, _LEASE)}
-        return {f"{self.folder}/{stem}": stem + _PAGE in names for stem in stems}
 
 
 def _lock(path: str) -> "BaseFileLock":
@@ -154,12 +141,12 @@ def _lock(path: str) -> "BaseFileLock":
     return FileLock(path, mode=0o600, thread_local=False)
 
 
-def _take_lease(path: str) -> int:
+def _open_with_lease(path: str) -> int:
     from filelock import lock_descriptor  # A `FileLock` would cost each turn most of a millisecond.
 
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    descriptor = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
     try:
-        lock_descriptor(descriptor)
+        lock_descriptor(descriptor, poll_interval=_POLL_SECONDS)
     except OSError:
         os.close(descriptor)
         raise
@@ -180,24 +167,26 @@ def _make(folder: Path) -> None:
         folder.mkdir(mode=0o700, exist_ok=True)
 
 
-def _is_held(lease: str) -> bool:
+def _probe(path: str) -> tuple[bool, Entry | None]:
+    """Whether the page may have an owner, and its last entry. The probe's lock keeps a new owner out meanwhile."""
+    try:
+        with open(path, "rb") as page:
+            is_leased, lines = _is_leased(page), page.read().splitlines()
+            is_new = not lines and time.time() - os.fstat(page.fileno()).st_mtime < _EMPTY_PAGE_SECONDS
+    except FileNotFoundError:
+        return False, None  # Booked since the folder was listed.
+    except OSError as error:
+        raise storage_error(f"read {path}", error) from None
+    return is_leased or is_new, next(filter(None, map(Entry.from_line, reversed(lines))), None)
+
+
+def _is_leased(page: BinaryIO) -> bool:
     """A lease that cannot be probed counts as held. Probes share their lock, so none passes for an owner."""
     try:
-        with open(lease, "rb") as probe:
-            fcntl.flock(probe, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return not isinstance(error, FileNotFoundError)
+        fcntl.flock(page, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError:
+        return True
     return False
-
-
-def _last_entry(stem: str) -> Entry | None:
-    try:
-        lines = Path(stem + _PAGE).read_bytes().splitlines()
-    except FileNotFoundError:
-        return None  # Booked since the folder was listed.
-    except OSError as error:
-        raise storage_error(f"read {stem}{_PAGE}", error) from None
-    return next(filter(None, map(Entry.from_line, reversed(lines))), None)
 
 
 def _as_left(entry: Entry | None) -> Entry | None:
@@ -206,13 +195,6 @@ def _as_left(entry: Entry | None) -> Entry | None:
     return replace(entry, outcome="interrupted", is_lower_bound=True) if entry.is_open else entry
 
 
-def _remove(stem: str) -> None:
-    for suffix in (_PAGE, _LEASE):
-        with suppress(OSError):
-            os.unlink(stem + suffix)
-
-
-def _remove_lone_lease(stem: str) -> None:
+def _remove(path: str) -> None:
     with suppress(OSError):
-        if time.time() - os.stat(stem + _LEASE).st_mtime > _LONE_LEASE_SECONDS and not _is_held(stem + _LEASE):
-            os.unlink(stem + _LEASE)
+        os.unlink(path)

@@ -79,7 +79,7 @@ class View:
 
     def _booked(self, amount: str, entries: list[Entry]) -> Decimal:
         query = f"SELECT sum({amount}) FROM turns WHERE turn_id = ?"
-        return sum((self._amount(query, entry.turn_id) for entry in entries), Decimal(0))
+        return sum((self._amount(query, entry.turn_id) for entry in entries if entry in self.revised), Decimal(0))
 
     def _amount(self, query: str, *parameters: object) -> Decimal:
         return Decimal(self.connection.execute(query, parameters).fetchone()[0] or 0) / SCALE

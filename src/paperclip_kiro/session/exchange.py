@@ -95,7 +95,6 @@ class Exchange:
         elif saved is None and self._prompt.must_resume:
             self._give_up_session("there is none to resume.")
         self._is_fresh = saved is None
-        asyncio.get_running_loop().call_soon(self._accountant.prepare)  # Once Kiro has been started.
         try:
             await lane.open(saved, choice)
         except CannotResumeError as refusal:
@@ -137,7 +136,7 @@ class Exchange:
         text = await in_thread_if_large(wording.size, wording.text)
         if not self._is_journalled:
             self._is_journalled = True
-            await self._accountant.begin(self._events.redactor.clean(lane.model))
+            self._accountant.begin(self._events.redactor.clean(lane.model))
         diagnostics.debug("prompting", session=lane.session_id, resumed=lane.has_context, model=lane.model)
         on_prompt()
         for pause in LOCK_RETRY_SECONDS:
