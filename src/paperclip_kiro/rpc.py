@@ -15,6 +15,9 @@ METHOD_NOT_FOUND = -32601
 INTERNAL_ERROR = -32603
 _EDGE_BYTES = 1024
 
+_decode = json.JSONDecoder().raw_decode
+_encode = json.JSONEncoder(separators=(",", ":")).encode
+
 _PAYLOAD = re.compile(rb'"(params|result|error)"\s*:')
 _ID = re.compile(rb'"id"\s*:')
 _CLOSING_ID = re.compile(rb'"id"\s*:\s*("[^"]*"|-?\d+)\s*(,\s*"\w+"\s*:\s*"[^"]*"\s*)*}\s*$')
@@ -52,7 +55,10 @@ class LineSplitter:
         if not data:
             return [self._finish_line(b"")] if self._pending else []
         *ends, start = data.split(b"\n")
-        lines = [self._finish_line(end) for end in ends]
+        lines = [self._finish_line(ends[0])] if ends else []
+        lines += [
+            end.decode(errors="replace") if len(end) <= self._limit else self._finish_line(end) for end in ends[1:]
+        ]
         self._pending += start
         if self._skipped_head is None and len(self._pending) > self._limit:
             self._skipped_head = bytes(self._pending[:_EDGE_BYTES])
@@ -77,12 +83,12 @@ def parse_frame(line: str | Unreadable) -> Json | Unreadable | None:
     if isinstance(line, Unreadable):
         return line
     try:
-        frame = json.loads(line)
+        frame, end = _decode(line := line.strip())
     except RecursionError:
         return Unreadable("it is nested too deeply", line[:_EDGE_BYTES].encode(), line[-_EDGE_BYTES:].encode())
     except ValueError:
         return None
-    return frame if isinstance(frame, dict) else None
+    return frame if isinstance(frame, dict) and end == len(line) else None
 
 
 class RpcError(Exception):
@@ -178,4 +184,4 @@ class Peer:
             answer.exception()  # Nobody may be left to read it, and asyncio would complain.
 
     def _send(self, frame: Json) -> None:
-        self._write(json.dumps({"jsonrpc": "2.0", **frame}, separators=(",", ":")).encode() + b"\n")
+        self._write(_encode({"jsonrpc": "2.0", **frame}).encode() + b"\n")

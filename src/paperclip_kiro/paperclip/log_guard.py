@@ -41,6 +41,11 @@ _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 _LONG_WORD_CHARS = 64
 _WORD_TO_FOLD = re.compile(rf"[\w-]{{{_LONG_WORD_CHARS}}}(?=[\w-])", re.A)
 _FULL_WORD = re.compile(rf"[\w-]{{{_LONG_WORD_CHARS}}}", re.A)
+# With `names_a_credential`, these find all that `_TRIGGER` and `_FULL_WORD` do. Apart, each is a quick search.
+_RISKY_SHAPES = [
+    re.compile(shape, re.A)
+    for shape in (r"\.(?<=[\w-]{8}\.)[\w-]{8}", "sk-", "gh[pousr]_", rf"[^\w-][\w-]{{{_LONG_WORD_CHARS}}}")
+]
 _LONGEST_FOLDED = 80_000
 _LEFT_OUT = "\n[... the middle is left out ...]\n"
 # The server cuts each text of an event to this before its redactor sees it.
@@ -56,9 +61,9 @@ def safe_writes(chunk: str) -> list[str]:
 
 
 def guard(chunk: str) -> str:
-    if not chunk.startswith(_ACPX) or not (_TRIGGER.search(chunk) or _FULL_WORD.search(chunk)):
+    if not chunk.startswith(_ACPX):
         return chunk
-    return "".join(_guard_line(line) + "\n" for line in chunk.split("\n") if line)
+    return "\n".join(_guard_line(line) if _is_risky(line.lower()) else line for line in chunk.split("\n"))
 
 
 def safe_payload(value: Any) -> Any:
@@ -110,6 +115,10 @@ def _quick_writes(lines: str) -> list[str]:
 def _quick_pieces(line: str) -> list[str]:
     middle = len(line) // 2
     return [line] if is_quick(line) else _quick_pieces(line[:middle]) + _quick_pieces(line[middle:])
+
+
+def _is_risky(line: str) -> bool:
+    return names_a_credential(line) or any(shape.search(line) for shape in _RISKY_SHAPES)
 
 
 def _guard_line(line: str) -> str:

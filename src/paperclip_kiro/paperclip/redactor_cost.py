@@ -17,6 +17,8 @@ FIELD_WORD = f"{WORD}|auth|browser[-_]?code|login[-_]?url"
 _MOST_STEPS = 1_500_000
 _STEPS_PER_CHAR = 8
 LONGEST_QUICK_TEXT = _MOST_STEPS // _STEPS_PER_CHAR
+# Even if it is one word that is all credentials' names.
+_ALWAYS_QUICK_CHARS = 128
 
 _LONG_WORD = re.compile(rf"[\w-]{{{_STEPS_PER_CHAR + 1},}}", re.A)
 _NAME = re.compile(FIELD_WORD)
@@ -32,6 +34,8 @@ def names_a_credential(text: str) -> bool:
 def is_quick(text: str) -> bool:
     if len(text) > LONGEST_QUICK_TEXT:
         return False
+    if len(text) <= _ALWAYS_QUICK_CHARS:
+        return True
     sizes = map(len, _LONG_WORD.findall(text))
     steps = len(text) * _STEPS_PER_CHAR + sum(size * (size - _STEPS_PER_CHAR) for size in sizes)
     if steps <= _MOST_STEPS and names_a_credential(text):

@@ -3,50 +3,66 @@
 import asyncio
 import os
 
-_READ_BYTES = 256 * 1024
+# All that a pipe holds. For a larger buffer, the C library would map fresh memory at each read.
+_READ_BYTES = 64 * 1024
 # A child that asks and asks without reading its answers gets no more than this.
 _MAX_UNSENT_BYTES = 128 * 1024 * 1024
 
 
 class PipeReader:
-    """Reads only when asked, so a slow consumer slows the writer."""
+    """Reads one piece ahead at most, so a slow consumer slows the writer."""
 
     def __init__(self, descriptor: int) -> None:
         os.set_blocking(descriptor, False)
+        self._loop = asyncio.get_running_loop()
         self._descriptor = descriptor
-        self._readable = asyncio.Event()
-        self._writers_gone = False
+        self._piece: bytes | None = None
+        self._news = asyncio.Event()
+        self._is_watching = self._writers_gone = False
 
     async def read(self) -> bytes:
-        """The next bytes, or none at the end."""
-        loop = asyncio.get_running_loop()
-        await asyncio.sleep(0)  # A writer that never pauses must not starve the other tasks.
-        while self._descriptor >= 0:
-            try:
-                return os.read(self._descriptor, _READ_BYTES)
-            except BlockingIOError:
-                if self._writers_gone:
-                    break
-            self._readable.clear()
-            loop.add_reader(self._descriptor, self._readable.set)
-            try:
-                await self._readable.wait()
-            finally:
-                if self._descriptor >= 0:
-                    loop.remove_reader(self._descriptor)
-        return b""
+        """The next bytes, or none at the end. Each piece takes a round of the loop, so no writer starves the rest."""
+        while self._piece is None and self._descriptor >= 0:
+            self._news.clear()
+            if self._writers_gone:
+                self._loop.call_soon(self._read_ahead)
+            elif not self._is_watching:
+                self._loop.add_reader(self._descriptor, self._read_ahead)
+                self._is_watching = True
+            await self._news.wait()
+        piece, self._piece = self._piece, None
+        return piece or b""
 
     def expect_no_more(self) -> None:
         """End after what the pipe holds, even if a stranger still has it open."""
         self._writers_gone = True
-        self._readable.set()
+        self._news.set()
 
     def close(self) -> None:
         if self._descriptor >= 0:
-            asyncio.get_running_loop().remove_reader(self._descriptor)
+            self._stop_watching()
             os.close(self._descriptor)
             self._descriptor = -1
-            self._readable.set()
+            self._news.set()
+
+    def _read_ahead(self) -> None:
+        if self._piece is not None:
+            self._stop_watching()
+            return
+        try:
+            self._piece = os.read(self._descriptor, _READ_BYTES)
+        except OSError as error:
+            if isinstance(error, BlockingIOError) and not self._writers_gone:
+                return
+            self._piece = b""
+        if not self._piece:
+            self._stop_watching()
+        self._news.set()
+
+    def _stop_watching(self) -> None:
+        if self._is_watching:
+            self._loop.remove_reader(self._descriptor)
+            self._is_watching = False
 
 
 class PipeWriter:
@@ -56,7 +72,7 @@ class PipeWriter:
         os.set_blocking(descriptor, False)
         self._descriptor = descriptor
         self._unsent = bytearray()
-        self._closing = False
+        self._closing = self._is_watching = False
 
     @property
     def is_open(self) -> bool:
@@ -74,13 +90,12 @@ class PipeWriter:
 
     def close(self) -> None:
         if self._descriptor >= 0:
-            asyncio.get_running_loop().remove_writer(self._descriptor)
+            self._watch(False)
             os.close(self._descriptor)
             self._descriptor = -1
             self._unsent.clear()
 
     def _flush(self) -> None:
-        loop = asyncio.get_running_loop()
         try:
             del self._unsent[: os.write(self._descriptor, self._unsent)]
         except BlockingIOError:
@@ -88,9 +103,13 @@ class PipeWriter:
         except OSError:
             self.close()  # The child closed its end. Its exit tells the story.
             return
-        if self._unsent:
-            loop.add_writer(self._descriptor, self._flush)
-        elif self._closing:
+        self._watch(bool(self._unsent))
+        if self._closing and not self._unsent:
             self.close()
-        else:
-            loop.remove_writer(self._descriptor)
+
+    def _watch(self, is_wanted: bool) -> None:
+        if is_wanted and not self._is_watching:
+            asyncio.get_running_loop().add_writer(self._descriptor, self._flush)
+        elif self._is_watching and not is_wanted:
+            asyncio.get_running_loop().remove_writer(self._descriptor)
+        self._is_watching = is_wanted

@@ -39,10 +39,11 @@ class EventStream:
         elif not isinstance(event, Text):
             self._queue(event if isinstance(event, ContextUsed) else cast(Progress, fit(event, self.redactor)))
         elif len(event.text) <= _LONGEST_PIECE:
-            self._queue(event)
+            self._queue(event, len(event.text))
         else:
             for start in range(0, len(event.text), _LONGEST_PIECE):
-                self._queue(Text(event.channel, event.text[start : start + _LONGEST_PIECE], event.speaker))
+                piece = event.text[start : start + _LONGEST_PIECE]
+                self._queue(Text(event.channel, piece, event.speaker), len(piece))
 
     def warn(self, text: str) -> None:
         """Each distinct warning is given once."""
@@ -92,7 +93,8 @@ class EventStream:
         return self._clean.popleft()
 
     async def _clean_next(self) -> None:
-        event = self._take()
+        event = self._unread.popleft()
+        self._make_room(len(event.text) if isinstance(event, Text) else _CHARS_OF_OTHER_EVENTS)
         if isinstance(event, ContextUsed):
             self._clean.append(event)
         elif not isinstance(event, Text):
@@ -106,14 +108,15 @@ class EventStream:
                 await asyncio.sleep(0)  # More of the same may be waiting, and other turns share the loop.
 
     def _with_those_waiting(self, first: Text) -> str:
-        pieces, size = [first.text], len(first.text)
-        while self._unread and size < _LONGEST_PIECE:
-            later = self._unread[0]
+        pieces, size, unread = [first.text], len(first.text), self._unread
+        while unread and size < _LONGEST_PIECE:
+            later = unread[0]
             if not isinstance(later, Text) or later.channel != first.channel or later.speaker != first.speaker:
                 break
-            self._take()
+            unread.popleft()
             pieces.append(later.text)
             size += len(later.text)
+        self._make_room(size - len(first.text))
         return "".join(pieces)
 
     def _change_channel(self, channel: Channel | None) -> None:
@@ -128,18 +131,13 @@ class EventStream:
         if text:
             self._clean.append(Text(channel, text, speaker))
 
-    def _queue(self, event: Progress) -> None:
+    def _queue(self, event: Progress, size: int = _CHARS_OF_OTHER_EVENTS) -> None:
+        if not self._unread:
+            self._news.set()
         self._unread.append(event)
-        self._backlog += _size(event)
-        self._news.set()
+        self._backlog += size
 
-    def _take(self) -> Progress:
-        event = self._unread.popleft()
-        self._backlog -= _size(event)
+    def _make_room(self, size: int) -> None:
+        self._backlog -= size
         if self._backlog <= BACKLOG_CHARS:
             self._has_room.set()
-        return event
-
-
-def _size(event: Progress) -> int:
-    return len(event.text) if isinstance(event, Text) else _CHARS_OF_OTHER_EVENTS

@@ -44,14 +44,15 @@ class Redactor:
         return stream.feed(text) + stream.flush()
 
     def clean_json(self, value: Any) -> Any:
+        if isinstance(value, str):
+            return self.clean(value)
         if isinstance(value, dict):
             return {self.clean_json(key): self.clean_json(item) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.clean_json(item) for item in value]
-        return self.clean(value) if isinstance(value, str) else value
+        return [self.clean_json(item) for item in value] if isinstance(value, (list, tuple)) else value
 
     def mask(self, text: str) -> str:
-        return _masked(text, self.known.spans(text), 0, len(text))
+        spans = self.known.spans(text)
+        return _masked(text, spans, 0, len(text)) if spans else text
 
     def excerpt(self, text: str, limit: int) -> str:
         """A clean head and tail of a text of any size. A cut never leaves half a secret."""
