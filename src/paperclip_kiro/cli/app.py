@@ -8,7 +8,6 @@ from typing import Annotated
 
 import typer
 
-from .. import diagnostics
 from ..version import __version__
 from .commands import checks, conversations, pi, recovery, running, setup, spending, support
 
@@ -35,6 +34,9 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
 ) -> None:
     """Run Kiro CLI agents from Paperclip."""
+    from .. import diagnostics  # Here, where `--help` does not wait for it.
+
+    diagnostics.configure()
 
 
 def main() -> None:
@@ -43,5 +45,4 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # For a terminal that is not UTF-8.
-    diagnostics.configure()
     app(prog_name="paperclip-kiro")

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import shutil
+import stat
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -54,7 +55,7 @@ def identify(site: Site) -> Installation:
     target = os.path.realpath(site.executable)
     script = _script(target)
     folders = [os.path.dirname(site.executable), os.path.dirname(target), *site.env["PATH"].split(os.pathsep)]
-    candidates = [target, *(os.path.join(folder, name) for folder in folders for name in _PROGRAMS)]
+    candidates = [target, *(f"{folder or '.'}/{name}" for folder in folders for name in _PROGRAMS)]
     candidates += [os.fsdecode(word) for word in re.findall(rb"/[\w./+@-]+", script)]
     programs = [mark for path in dict.fromkeys(candidates) if (mark := _mark(path))]
     settings = sorted(item for item in site.env.items() if item[0].startswith("KIRO_") and item[0] not in _NO_BEARING)
@@ -75,8 +76,9 @@ def _script(path: str) -> bytes:
 
 def _mark(path: str) -> tuple[object, ...] | None:
     """The change time moves even when an installer restores the modification time."""
+    if not os.access(path, os.X_OK):
+        return None
     with suppress(OSError):
-        if os.access(path, os.X_OK) and os.path.isfile(path):
-            status = os.stat(path)
+        if stat.S_ISREG((status := os.stat(path)).st_mode):
             return path, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     return None

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 from ..contract.config import Engine
 from ..contract.errors import ErrorCode, KiroError
@@ -31,7 +32,7 @@ class Help:
         """One of `_FEATURES`: a stored answer knows no others."""
         return flag in self.text
 
-    @property
+    @cached_property
     def engines(self) -> dict[Engine, str]:
         """Each engine on offer, and its name in this release. Empty if there is no such flag."""
         option = re.search(r"^\s*--agent-engine\b(.*?)(?=^\s*(?:-\w, )?--\w|\Z)", self.text, re.S | re.M)

@@ -48,9 +48,7 @@ def agent_variables(configured: Json, warn: Warn) -> dict[str, str]:
 
 
 def inherited_variables(server_env: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: value for name, value in server_env.items() if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)
-    }
+    return {name: server_env[name] for name in server_env if name in _INHERITED or name.startswith(_INHERITED_PREFIXES)}
 
 
 def with_host_variables(

@@ -40,10 +40,10 @@ class Site:
     def kiro_home(self) -> Path:
         return Path(self.env.get("KIRO_HOME") or self.user_home / ".kiro")
 
-    @property
+    @cached_property
     def agent_folders(self) -> tuple[Path, Path]:
         """The workspace's, then the Kiro home's: the order in which Kiro looks."""
-        return self.cwd / ".kiro" / "agents", self.kiro_home / "agents"
+        return self.cwd / ".kiro/agents", self.kiro_home / "agents"
 
     @property
     def account(self) -> str:

@@ -81,10 +81,13 @@ async def hold(profile: Profile, folder: Path) -> HeldProfile:
 
 def _remember(folder: Path) -> None:
     """Paperclip picks workspaces run by run, so only this link lets `remove_generated` find one."""
+    name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
+    if os.path.islink(f"{state_dir()}/{_FOLDERS_USED}/{name}"):
+        return
     with suppress(OSError):
         links = make_state_dir() / _FOLDERS_USED
         links.mkdir(mode=0o700, exist_ok=True)
-        (links / hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]).symlink_to(folder)
+        (links / name).symlink_to(folder)
         for link in links.iterdir():
             if not link.exists():
                 link.unlink()

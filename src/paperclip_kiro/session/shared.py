@@ -6,6 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from .. import diagnostics
+from ..contract.config import AgentConfig
+from ..contract.config_reader import check_extra_args, read_config
+from ..contract.events import Warn
 from ..kiro.lane import ModelChoice
 from ..launch.plan import SessionOptions
 from ..transcript.host_link import HostLink
@@ -25,7 +28,16 @@ class SharedByTurns:
     """From `set_model`. It is no part of the fingerprint, so the session outlasts it."""
     context_percent: float | None = None
     late_credits: set[asyncio.Task[None]] = field(default_factory=set)
+    _config: AgentConfig | None = None
     _subject_of_readers: diagnostics.Subject | None = None
+
+    def read_config(self, warn: Warn) -> AgentConfig:
+        """Only the first turn that can read the settings does, and gives the warnings about them."""
+        if self._config is None:
+            config = read_config(self.options.settings, warn)
+            check_extra_args(config)
+            self._config = config
+        return self._config
 
     @contextmanager
     def about_turn(self, run_id: str) -> Iterator[None]:

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 
 from .. import diagnostics
 from ..contract.config import AgentConfig
-from ..contract.config_reader import check_extra_args, read_config
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.request import Prompt
 from ..credits.accountant import Accountant, Bill, Spender, Spending
@@ -72,12 +71,10 @@ class TurnRun:
 
     def _read_config(self) -> AgentConfig:
         try:
-            config = read_config(self._shared.options.settings, self.events.warn)
-            check_extra_args(config)
+            return self._shared.read_config(self.events.warn)
         except KiroError as failure:
             self._fail(failure)
             return AgentConfig()
-        return config
 
     def _fail(self, failure: KiroError) -> None:
         if not self._abort.done():
