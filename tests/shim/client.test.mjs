@@ -9,7 +9,7 @@ import { fileURLToPath } from "node:url";
 import { Worker } from "../../src/paperclip_kiro/worker/client.js";
 
 const SERVICE = `
-import pathlib
+import pathlib, weakref
 from paperclip_kiro.worker import Service, serve
 
 heard = []
@@ -23,10 +23,19 @@ async def linger(call):
     call.tell("begun")
     await call.cancel.wait()
 
+class Turn:
+    unfreed = weakref.WeakSet()
+
+async def take_turn(call):
+    Turn.last = turn = Turn()
+    turn.itself = turn
+    Turn.unfreed.add(turn)
+    return len(Turn.unfreed)
+
 async def close():
     pathlib.Path(__file__).with_name("closed").write_text("yes")
 
-serve(lambda: Service({"relay": relay, "linger": linger}, "mend", {"say": heard.append}, close))`;
+serve(lambda: Service({"relay": relay, "linger": linger, "turn": take_turn}, "mend", {"say": heard.append}, close))`;
 
 function start(t) {
   const folder = mkdtempSync(join(tmpdir(), "client-"));
@@ -58,4 +67,23 @@ test("closing cancels the open calls, then closes the service", async (t) => {
 
   assert.equal(await lingering, null);
   assert.equal(readFileSync(join(folder, "closed"), "utf8"), "yes");
+});
+
+test("what one call keeps until the next is freed in the end, though it refers to itself", async (t) => {
+  const { worker } = start(t);
+  let unfreed;
+  for (let turn = 0; turn < 300; turn += 1) unfreed = await worker.call("turn", {});
+  assert.ok(unfreed < 30, `${unfreed} of 300 are left`);
+});
+
+test("calls that come together start in their order, and none waits for another's answer", async (t) => {
+  const { worker } = start(t);
+  const order = Array.from({ length: 50 }, (_, place) => place);
+  const begun = [];
+  const { promise: haveAllBegun, resolve } = Promise.withResolvers();
+  const calls = order.map((place) => worker.call("linger", {}, { begun: () => begun.push(place) === 50 && resolve() }));
+  await haveAllBegun;
+
+  await Promise.all([worker.close(), ...calls]);
+  assert.deepEqual(begun, order);
 });

@@ -6,6 +6,7 @@ import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 
 from .. import diagnostics
 from ..contract.loose import dig
@@ -16,6 +17,11 @@ logger = diagnostics.get_logger(__name__)
 
 # Longer than a stopped turn may take to end and record its credits. Then each keeper ends what is left.
 _FAREWELL_SECONDS = 60
+# For a worker that is never idle. Any other collects when its last call has been answered, and nobody waits.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
+_COLLECTIONS_BETWEEN_FULL_ONES = 20
+# Of calls that come together, each gets this head start. Else all move in step, and wait for the same core at once.
+_ROUNDS_BETWEEN_STARTS = 12
 
 
 class Call:
@@ -63,7 +69,7 @@ async def _serve(make_service: Callable[[], Service], stdin: int, stdout: int) -
     reader = PipeReader(stdin)
     dispatcher = _Dispatcher(make_service(), PipeWriter(stdout).write)
     gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
-    gc.set_threshold(5000)  # A run makes a few thousand objects, and frees nearly all of them itself.
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 1)
 
     async def listen() -> None:
         while data := await reader.read():
@@ -85,6 +91,7 @@ class _Dispatcher:
         self.peer = Peer(write, self)
         self._service = service
         self._calls: dict[object, tuple[Call, asyncio.Task[None]]] = {}
+        self._starting = asyncio.Lock()
         self._is_winding_down = False
 
     def on_request(self, request_id: object, method: str, params: object) -> None:
@@ -119,6 +126,8 @@ class _Dispatcher:
             await self._service.close()
 
     async def _answer(self, request_id: object, method: str, call: Call) -> None:
+        await self._starting.acquire()
+        _after_rounds(_ROUNDS_BETWEEN_STARTS, self._starting.release)
         try:
             self.peer.respond(request_id, await self._service.methods[method](call))
         except Exception as error:
@@ -126,3 +135,16 @@ class _Dispatcher:
             self.peer.reject(request_id, INTERNAL_ERROR, f"{type(error).__name__}: {error}")
         finally:
             del self._calls[request_id]
+            if not self._calls:
+                asyncio.get_running_loop().call_soon(_collect_garbage)
+
+
+def _collect_garbage() -> None:
+    """Mostly among what is new. A session's last turn outlives its call, and only a full collection finds it later."""
+    since_the_last_full_one = gc.get_count()[2]
+    gc.collect(2 if since_the_last_full_one >= _COLLECTIONS_BETWEEN_FULL_ONES else 1)
+
+
+def _after_rounds(count: int, callback: Callable[[], None]) -> None:
+    """Rounds of the loop take next to no time while it has nothing else to do."""
+    asyncio.get_running_loop().call_soon(partial(_after_rounds, count - 1, callback) if count > 1 else callback)
