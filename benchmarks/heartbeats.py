@@ -9,18 +9,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from paperclip_kiro.paperclip.installer import write_shim
+from tests import clocks
 from tests.e2e.toolchain import provision
 
 PASSES = 3
 HERE = Path(__file__).parent
-# Loaded into the worker as sitecustomize: each SIGUSR1 puts its clocks an hour ahead.
-CLOCKS = """
-import signal, time
-ahead = [0]
-signal.signal(signal.SIGUSR1, lambda *_: ahead.append(ahead.pop() + 3600))
-for name in ("monotonic", "time"):
-    setattr(time, name, lambda real=getattr(time, name): real() + ahead[0])
-"""
 
 
 @dataclass
@@ -58,8 +51,6 @@ class Bench:
         self.slow_agent = folder / "slow-agent"
         self.slow_agent.write_text(f'#!/bin/sh\nsleep 1\nexec "{self.agent}" "$@"\n')
         self.slow_agent.chmod(0o700)
-        (folder / "clocks").mkdir()
-        (folder / "clocks/sitecustomize.py").write_text(CLOCKS)
         (folder / "AGENTS.md").write_text("Work carefully, and report what you did.\n" * 100)
         self.places = {
             "folder": str(folder),
@@ -80,7 +71,7 @@ class Bench:
             "hourly": hourly,
             "agent": str(self.slow_agent if hourly else self.agent),
         }
-        env = self.env | ({"PYTHONPATH": str(self.folder / "clocks")} if hourly else {})
+        env = self.env | ({"PYTHONPATH": clocks.FOLDER} if hourly else {})
         printed = subprocess.check_output([self.node, HERE / "drive.mjs", json.dumps(job)], env=env)
         measured = json.loads(printed.splitlines()[-1])
         return Timing(measured["rounds"], measured["peakMiB"])

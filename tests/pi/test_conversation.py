@@ -1,6 +1,7 @@
 """What Kiro is told, in the real pi."""
 
 import json
+from base64 import b64decode, b64encode
 
 import pytest
 
@@ -99,3 +100,17 @@ def test_kiro_knows_exactly_what_the_transcript_holds(rig, play, start_pi):
     pi.slash(f"/go-to {entry_of('banana')} with-a-summary")
     assert ("<conversation>" in rig.prompts[-1]["text"], rig.prompts[-1]["sessionId"] == live) == (True, False)
     assert fruit_told_with("damson") == {"apple", "summary", "damson"}
+
+
+def test_the_user_is_told_when_a_fresh_session_cannot_get_every_image(rig, play, start_pi):
+    play()
+    pictures = [PICTURE | {"data": b64encode(b64decode(PICTURE["data"]) + bytes(n)).decode()} for n in range(11)]
+    pi = start_pi()
+    assert pi.prompt("These.", images=pictures[:10]).ui("notify") == []
+
+    pi.slash("/load-again")
+    [warning] = pi.prompt("And this one.", images=pictures[10:]).ui("notify")
+
+    assert "lacks 1 of the earlier ones" in warning["message"]
+    sent = rig.sent("session/prompt")[-1]["params"]["prompt"][1:]
+    assert [image["data"] for image in sent] == [picture["data"] for picture in pictures[1:]]

@@ -8,12 +8,14 @@ from contextlib import closing
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
+import psutil
 import pytest
 
 from paperclip_kiro import HostTool
 from paperclip_kiro.tools.endpoint import serve
 from paperclip_kiro.tools.toolbox import Toolbox, alias
 from paperclip_kiro.transcript.redaction import Redactor
+from tests import clocks
 from tests.e2e import toolchain
 from tests.pi.driver import OFFLINE, PICTURE
 from tests.rig import wait_until
@@ -105,6 +107,21 @@ def test_a_call_waits_for_a_person_and_can_be_steered_or_abandoned(rig, play, co
     assert pi.prompt("And now?").text == "Done."
     assert "12 of last" in rig.prompts[-1]["text"]
     assert len(rig.launches("acp")) == 1
+
+
+def test_a_call_survives_an_hours_wait_for_a_person(rig, play, start_pi, monkeypatch):
+    play(Wait=[ASK_PERSON, {"say": "${RESULT}"}])
+    monkeypatch.setenv("PYTHONPATH", clocks.FOLDER)
+    pi = start_pi()
+    dialog = pi.prompt_until_dialog("Wait")
+
+    [worker] = psutil.Process(pi.process.pid).children()
+    worker.send_signal(clocks.AN_HOUR_PASSES)
+    pi.command("bash", command="sleep 1", excludeFromContext=True)  # For any timer that is due by now.
+    pi.answer(dialog, True)
+
+    assert (pi.settle().text, len(rig.launches("acp"))) == ("The person said true.", 1)
+    assert json.loads(rig.cli("runs", "--json").stdout)["runs"][0]["durationMs"] > 3_600_000
 
 
 def test_a_retry_is_told_of_the_calls_that_were_made(rig, start_pi):

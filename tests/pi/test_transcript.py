@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -38,11 +39,13 @@ def test_an_aborted_request_is_a_record_and_not_part_of_the_next_task():
     assert text.endswith("</history>\n\nHello.")
 
 
-def test_the_latest_earlier_images_and_all_of_the_tasks_are_attached():
-    earlier, new = [f"old{n}" for n in range(12)], [f"new{n}" for n in range(11)]
+@pytest.mark.parametrize(("in_task", "earlier_kept"), [(0, 10), (3, 7), (10, 0), (11, 0)])
+def test_earlier_images_get_the_room_that_the_tasks_leave(in_task, earlier_kept):
+    earlier, new = [f"old{n}" for n in range(12)], [f"new{n}" for n in range(in_task)]
     text, images = write_prompt(entries_of([user("See.", *earlier), assistant("Seen."), user("And these.", *new)]))
-    assert images == earlier[2:] + new
-    assert "[an image, not attached]\n[attached image 1]" in text
+    assert images == earlier[12 - earlier_kept :] + new
+    assert text.count("[an image, not attached]") == 12 - earlier_kept
+    assert text.count("[attached image") == earlier_kept
 
 
 def test_a_failed_prompt_is_sent_again_unless_it_was_taken_back():

@@ -16,7 +16,16 @@ from .request import PiTool, Request
 from .screen import Screen
 from .sessions import open_session
 from .settings import read_settings, with_variables_of
-from .transcript import Entry, Memory, as_plain_text, entries_of, reply_entries, system_prompt_change, write_prompt
+from .transcript import (
+    MOST_IMAGES,
+    Entry,
+    Memory,
+    as_plain_text,
+    entries_of,
+    reply_entries,
+    system_prompt_change,
+    write_prompt,
+)
 from .turn import LentCall, Turn
 from .wording import ending_of, status_line
 
@@ -97,6 +106,11 @@ class Conversation:
         self, live: _Live, request: Request, unseen: Sequence[Entry], screen: Screen, *, must_resume: bool
     ) -> LentCall | TurnReport:
         text, images = write_prompt([*system_prompt_change(live.system_prompt, request.system_prompt), *unseen])
+        if left_out := {image for entry in unseen for image in entry.images}.difference(images):
+            screen.warn(
+                f"Kiro takes {MOST_IMAGES} images at a time, so it lacks {len(left_out)} of the earlier ones. "
+                "Attach any that it needs again."
+            )
         live.kiro.set_model(request.model, request.effort)
         self._turn = Turn(live.kiro, Prompt(text, images=await screen.images(images), must_resume=must_resume))
         live.sent_system_prompt = request.system_prompt

@@ -10,7 +10,8 @@ from ..contract.loose import Json
 from ..contract.request import Message
 from ..launch.history import render_history
 
-_MOST_EARLIER_IMAGES = 10
+# Kiro drops those past this many in one prompt, and the task's own come last.
+MOST_IMAGES = 10
 _TRANSCRIPT_TAG = re.compile(r"<(?=/?(?:history|message)(?![\w-]))")
 _GO_ON = "Go on with the task from where the conversation has got to."
 _STOPPED = "The user stopped the work on this."
@@ -108,9 +109,10 @@ def write_prompt(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     while cut and entries[cut - 1].role == "user" and entries[cut - 1].stopped_reply is None:
         cut -= 1
     earlier, task = entries[:cut], entries[cut:]
-    attached = list(dict.fromkeys(image for entry in earlier for image in entry.images))[-_MOST_EARLIER_IMAGES:]
-    record = render_history([message for entry in earlier for message in _as_messages(entry, attached)])
     images = [image for entry in task for image in entry.images]
+    older = list(dict.fromkeys(image for entry in earlier for image in entry.images))
+    attached = older[max(len(older) + len(images) - MOST_IMAGES, 0) :]
+    record = render_history([message for entry in earlier for message in _as_messages(entry, attached)])
     words = as_plain_text("\n\n".join(entry.text for entry in task)) if task else _GO_ON
     return "\n\n".join(filter(None, [record, words])), attached + images
 
