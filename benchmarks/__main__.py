@@ -39,7 +39,7 @@ def compare_heartbeats(bench):
         return f", {side.peak_mib:.0f} MiB"
 
     heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
-    timings = ours, _, floor = bench.compare(11)
+    timings = ours, _, floor = bench.compare(11, passes=9)  # A pass is shorter than the machine's changes of speed.
     report("A resumed heartbeat", timings, 10, "within 15 ms of the floor", ours.ms - floor.ms <= 15)
     timings = ours, engine, _ = bench.compare(5, chunks=20_000)
     is_short = ours.log_bytes * 10 <= engine.log_bytes

@@ -12,7 +12,6 @@ from paperclip_kiro.paperclip.installer import write_shim
 from tests import clocks
 from tests.e2e.toolchain import provision
 
-PASSES = 3
 HERE = Path(__file__).parent
 
 
@@ -76,7 +75,7 @@ class Bench:
         measured = json.loads(printed.splitlines()[-1])
         return Timing(measured["rounds"], measured["peakMiB"])
 
-    def compare(self, rounds, **work):
+    def compare(self, rounds, passes=3, **work):
         """The sides take turns, so that a change in the machine's speed falls on all of them."""
-        passes = [[self.time(side, rounds, **work) for side in ("ours", "engine", "floor")] for _ in range(PASSES)]
-        return [Timing.pooled(timings) for timings in zip(*passes, strict=True)]
+        turns = [[self.time(side, rounds, **work) for side in ("ours", "engine", "floor")] for _ in range(passes)]
+        return [Timing.pooled(timings) for timings in zip(*turns, strict=True)]
