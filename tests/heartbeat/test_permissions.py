@@ -82,4 +82,4 @@ def test_a_question_is_declined_and_reported(rig):
     rig.script({"say": "One thing."}, {"ask": "Drop the table?", "options": ["Yes", "No"]})
     run = rig.run(ROUTES["v3"])
     assert answers(rig) == ["cancelled"]
-    assert "nobody is here to answer it: Drop the table?" in run.log
+    assert "cannot be answered during a turn: Drop the table?" in run.log

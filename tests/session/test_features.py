@@ -153,6 +153,16 @@ async def test_the_callback_answers_what_the_mode_leaves_open(rig, engine, style
 
 
 @in_event_loop
+async def test_the_host_is_shown_all_that_it_approves_but_secrets(rig, engine):
+    secret, padding = "hunter2-0123456789", "a" * 30_000
+    rig.script({"shell": f"echo {padding} \x1b]; touch hidden \x07 {secret} {padding}"}, *REPLY)
+    asked = []
+    async with rig.session(engine | {"env": {"MY_TOKEN": secret}}, on_permission=asked.append) as kiro:
+        await kiro.prompt("Go.")
+    assert asked[0].arguments["command"] == rf"echo {padding} \u001b]; touch hidden \u0007 ***REDACTED*** {padding}"
+
+
+@in_event_loop
 async def test_a_person_may_take_longer_than_any_deadline_of_silence_and_a_cancel_withdraws_the_question(rig, engine):
     rig.script({"shell": "touch allowed"}, {"shell": "touch withdrawn"}, *REPLY)
     asked = []

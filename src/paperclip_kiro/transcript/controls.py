@@ -20,6 +20,11 @@ def printable(text: str) -> str:
     return _CONTROLS.sub("", _SEQUENCES.sub("", text)) if has_controls(text) else text
 
 
+def spelled_out(text: str) -> str:
+    """For a text of which nothing may go unseen. `printable` drops a sequence with all that is inside it."""
+    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+
+
 def has_controls(text: str) -> bool:
     return not text.isprintable() and bool(_CONTROLS.search(text))
 

@@ -14,6 +14,7 @@ from ..contract.events import (
     ToolFinished,
     ToolStarted,
 )
+from .controls import spelled_out
 from .diff import unified_diff
 from .redaction import Redactor
 
@@ -29,7 +30,7 @@ _MOST_ITEMS = 12
 
 def fit(event: Event, redactor: Redactor) -> Event:
     def name(text: str) -> str:
-        return " ".join(redactor.excerpt(text, _NAME).split())
+        return as_name(text, redactor)
 
     match event:
         case SessionReady():
@@ -47,6 +48,20 @@ def fit(event: Event, redactor: Redactor) -> Event:
         case Finished():
             return Finished(name(event.stop_reason))
     return event
+
+
+def as_name(text: str, redactor: Redactor) -> str:
+    return " ".join(redactor.excerpt(text, _NAME).split())
+
+
+def in_full(arguments: object, redactor: Redactor) -> Any:
+    """For whoever is to approve a call: nothing is left out but secrets."""
+    if isinstance(arguments, dict):
+        return {in_full(name, redactor): in_full(item, redactor) for name, item in arguments.items()}
+    if isinstance(arguments, list):
+        return [in_full(item, redactor) for item in arguments]
+    clean = redactor.clean(spelled_out(str(arguments)))
+    return arguments if clean == str(arguments) else clean
 
 
 def _arguments(value: object, redactor: Redactor) -> object:

@@ -8,10 +8,10 @@ from typing import cast
 from cachetools import LRUCache
 
 from ... import diagnostics
-from ...contract.events import PermissionRequest, ToolStarted
+from ...contract.events import PermissionRequest
 from ...contract.loose import Json, object_at, text_at
 from ...threads import in_daemon_thread
-from ...transcript.excerpts import fit
+from ...transcript.excerpts import as_name, in_full
 from ..failures import needs_a_person
 from ..lane import AskPermission, Lane
 from ..tool_calls import ToolCall, arguments_of
@@ -84,8 +84,10 @@ class SessionListener(Listener):
     async def _ask_host(
         self, ask: AskPermission, turn: Turn, params: object, call: ToolCall | None, denial: Json
     ) -> None:
-        request = self._request_for_host(params, call or ToolCall())
+        title = text_at(params, "toolCall", "title") or (call and call.title) or "Tool"
+        title = as_name(title, self._lane.events.redactor)
         try:
+            request = await self._request_for_host(title, params, call or ToolCall())
             # A plain function may wait for a person, which the event loop must not.
             is_async = inspect.iscoroutinefunction(ask)
             verdict = ask(request) if is_async else await in_daemon_thread(lambda: ask(request))
@@ -97,16 +99,14 @@ class SessionListener(Listener):
             is_allowed = False
         commands = self._lane.launch.blueprint.commands
         decision = permissions.decide("approve-all", params, call, commands) if is_allowed else None
-        objection = decision.objection if decision else f"Denied by the host: {request.title}"
+        objection = decision.objection if decision else f"Denied by the host: {title}"
         if objection:
             turn.deny(objection)
         turn.hear()
         if answer := self.open_questions.pop(cast(asyncio.Task[None], asyncio.current_task()), None):
             answer(decision.outcome if decision else denial)
 
-    def _request_for_host(self, params: object, call: ToolCall) -> PermissionRequest:
-        asked = object_at(params, "toolCall")
-        title, kind = text_at(asked, "title") or call.title or "Tool", call.kind or text_at(asked, "kind")
-        redactor = self._lane.events.redactor
-        shown = cast(ToolStarted, fit(ToolStarted("", title, arguments_of(asked) or call.arguments), redactor))
-        return PermissionRequest(shown.title, redactor.excerpt(kind, 100), shown.arguments)
+    async def _request_for_host(self, title: str, params: object, call: ToolCall) -> PermissionRequest:
+        asked, redactor = object_at(params, "toolCall"), self._lane.events.redactor
+        arguments = await asyncio.to_thread(in_full, arguments_of(asked) or call.arguments, redactor)
+        return PermissionRequest(title, redactor.excerpt(call.kind or text_at(asked, "kind"), 100), arguments)

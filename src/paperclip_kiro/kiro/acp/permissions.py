@@ -27,7 +27,7 @@ def decide(
     title = text_at(request, "toolCall", "title") or (call and call.title) or "a tool"
     if _is_question(request, call):
         # Its options are answers, all of the kind allow_once. To approve would be to pick one at random.
-        return Decision(CANCELLED, f"The agent asked a question, and nobody is here to answer it: {title}")
+        return Decision(CANCELLED, f"The agent asked a question, which cannot be answered during a turn: {title}")
     rejection = _option(request, "reject_once") or CANCELLED
     command = _shell_command(request, call)
     if command is not None and commands.denies(command):
