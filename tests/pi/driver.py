@@ -17,6 +17,10 @@ PICTURE = {
 }
 
 
+def is_dialog(event):
+    return event.get("method") in ("confirm", "select")
+
+
 @dataclass
 class Events:
     """All that pi wrote during one prompt or command."""
@@ -28,6 +32,14 @@ class Events:
 
     def ui(self, method):
         return [event for event in self.of("extension_ui_request") if event["method"] == method]
+
+    @property
+    def dialogs(self):
+        return [event for event in self.all if is_dialog(event)]
+
+    @property
+    def warnings(self):
+        return [event["message"] for event in self.ui("notify")]
 
     def deltas(self, kind):
         updates = (event["assistantMessageEvent"] for event in self.of("message_update"))
@@ -67,16 +79,17 @@ class Pi:
         for event in map(json.loads, iter(self.process.stdout.readline, b"")):
             events.append(event)
             assert event["type"] != "extension_error", event
-            assert event.get("success") is not False, event
+            assert event["type"] != "response" or event["success"], event
             if is_last(event):
                 return Events(events)
-            if event.get("method") == "confirm":
+            if is_dialog(event):
                 assert confirm is not None, event
                 self.answer(event, confirm)
         raise AssertionError(f"pi ended after {events[-3:]}")
 
     def answer(self, dialog, confirmed):
-        self.send("extension_ui_response", id=dialog["id"], confirmed=confirmed)
+        answer = {"confirmed": confirmed} if dialog["method"] == "confirm" else {"value": "Yes" if confirmed else "No"}
+        self.send("extension_ui_response", id=dialog["id"], **answer)
 
     def settle(self, confirm=None):
         return self.read_until(lambda event: event["type"] == "agent_settled", confirm)
@@ -87,7 +100,7 @@ class Pi:
 
     def prompt_until_dialog(self, message):
         self.send("prompt", message=message)
-        return self.read_until(lambda event: event.get("method") == "confirm").all[-1]
+        return self.read_until(is_dialog).all[-1]
 
     def command(self, kind, **fields):
         self.send(kind, id="asked", **fields)
@@ -102,3 +115,10 @@ class Pi:
         with self.process:
             self.process.stdin.close()
             self.process.stdout.read()
+
+
+def print_mode(rig, message, *arguments):
+    """`pi -p`, which answers once and exits."""
+    command = [*toolchain.provision_pi(), "--model", "kiro/auto", *arguments, "-p", message]
+    quiet = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
+    return subprocess.run(command, cwd=rig.workspace, env=os.environ | OFFLINE, **quiet)

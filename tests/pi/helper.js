@@ -23,6 +23,7 @@ export default function (pi) {
 
   pi.registerCommand("instruct", { handler: async (words) => void (extraInstructions = `\n${words}`) });
   pi.registerCommand("add-tool", { handler: async (name) => tool(name, {}, async () => ({ content: [text("new")], details: {} })) });
+  pi.registerCommand("drop-tool", { handler: async (name) => pi.setActiveTools(pi.getActiveTools().filter((each) => each !== name)) });
   pi.registerCommand("go-to", {
     handler: async (words, context) => {
       const [id, summarize] = words.split(" ");

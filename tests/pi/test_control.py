@@ -1,9 +1,12 @@
 """Aborts, permissions, errors and deaths, in the real pi."""
 
+import json
+
 import psutil
 import pytest
 
-from tests.rig import wait_until
+from tests.pi.driver import print_mode
+from tests.rig import SIMULATOR, wait_until
 
 pytestmark = pytest.mark.e2e
 
@@ -22,8 +25,8 @@ def test_abort_keeps_the_session_and_open_requests_are_asked(rig, play, configur
     pi.send("abort")
     assert pi.settle().replies[-1]["stopReason"] == "aborted"
 
-    [dialog] = pi.prompt("Touch", confirm=False).ui("confirm")
-    assert "touch made" in dialog["message"]
+    [dialog] = pi.prompt("Touch", confirm=False).dialogs
+    assert "touch made" in dialog["title"]
     assert len(rig.sent("session/cancel")) == 1
     assert "Thinking about it" not in rig.prompts[-1]["text"]
 
@@ -104,3 +107,83 @@ def test_what_dies_is_replaced_and_a_killed_pi_leaves_nothing(rig, play, start_p
     pi.read_until(lambda event: event.get("assistantMessageEvent", {}).get("type") == "text_delta")
     pi.process.kill()
     wait_until(lambda: not rig.survivors())
+
+
+def test_a_full_session_is_replaced_when_pi_has_nothing_to_compact(rig, agent_dir, start_pi):
+    rig.write(agent_dir / "settings.json", {"retry": {"baseDelayMs": 1}})
+    done, overflow = {"steps": [{"say": "Done."}]}, {"steps": [{"error": "The context window has overflowed"}]}
+    rig.script(turns=[done, overflow, done, overflow])
+    pi = start_pi()
+    pi.prompt("One.")
+
+    assert pi.prompt("Two.").text == "Done."
+    assert rig.prompts[2]["sessionId"] != rig.prompts[1]["sessionId"]
+    assert "One." in rig.prompts[2]["text"]
+
+    assert "/new" in pi.prompt("Three.").error
+    assert len(rig.prompts) == 5
+
+
+def test_a_long_request_is_shown_whole_above_a_short_dialog_that_starts_at_no(rig, play, configure, start_pi):
+    command = f"echo {'a' * 3000}\ntouch MIDDLE\n" + "echo b\n" * 600
+    play(Long=[{"shell": command}, {"say": "Tried."}])
+    configure(permissionMode="approve-reads")
+
+    events = start_pi().prompt("Long", confirm=False)
+
+    [dialog] = events.dialogs
+    assert (dialog["options"], len(dialog["title"]) < 800, dialog["title"].count("\n") < 10) == (
+        ["No", "Yes"],
+        True,
+        True,
+    )
+    [whole] = [e["entry"]["data"] for e in events.of("entry_appended") if e["entry"]["customType"] == "kiro-question"]
+    assert " ".join(command.split()) in " ".join(whole["text"].split())
+
+
+def test_nobody_is_asked_under_deny_all_or_with_p(rig, play, configure, start_pi):
+    play(Touch=[{"shell": "touch made"}, {"say": "Tried."}])
+    configure(permissionMode="deny-all")
+    assert start_pi().prompt("Touch").text == "Tried."
+
+    configure(permissionMode="approve-reads")
+    printed = print_mode(rig, "Touch")
+    assert (printed.stdout, "Denied" in printed.stderr) == ("Tried.\n", True)
+    assert not (rig.workspace / "made").exists()
+
+
+def test_a_pi_that_may_only_read_is_told_that_kiro_may_do_more(rig, play, configure):
+    play()
+    assert "permissionMode" in print_mode(rig, "Hello.", "--tools", "read").stderr
+    configure(permissionMode="approve-reads")
+    assert print_mode(rig, "Hello.", "--tools", "read").stderr == ""
+
+
+def test_the_remedy_for_a_missing_kiro_names_what_chose_it(rig, play, configure, monkeypatch):
+    play()
+    monkeypatch.setenv("KIRO_CLI_CHAT", "no-such-kiro")
+    assert "KIRO_CLI_CHAT" in print_mode(rig, "Hello.").stderr
+    monkeypatch.setenv("KIRO_CLI_CHAT", SIMULATOR)
+    assert print_mode(rig, "Hello.").stdout == "Done.\n"
+
+
+def test_a_kiro_that_hangs_does_not_hold_up_the_start_or_the_exit(rig, start_pi, monkeypatch):
+    hanging = rig.write(rig.folder / "hanging", '#!/bin/sh\ntouch "$0.asked"\nexec sleep 600\n')
+    hanging.chmod(0o700)
+    monkeypatch.setenv("KIRO_CLI_CHAT", str(hanging))
+    pi = start_pi()
+    wait_until(hanging.with_suffix(".asked").exists)
+
+    assert "kiro" in {model["provider"] for model in pi.command("get_available_models")["models"]}
+    assert "sleep" in {child.name() for child in psutil.Process(pi.process.pid).children(recursive=True)}
+
+
+def test_two_pis_take_their_turns_at_once(rig, play, start_pi):
+    def meets(own, other):
+        return [{"shell": f"touch {own}; until [ -e {other} ]; do sleep 0.1; done"}, {"say": own}, {"credits": 1}]
+
+    play(Left=meets("left", "right"), Right=meets("right", "left"))
+    left, right = start_pi(), start_pi()
+    left.send("prompt", message="Left")
+    assert (right.prompt("Right").text, left.settle().text) == ("right", "left")
+    assert [row["credits"] for row in json.loads(rig.cli("usage", "--json", "--no-balance").stdout)["rows"]] == [2]

@@ -29,3 +29,11 @@ def test_another_extension_of_our_name_is_left_alone(rig, agent_dir):
         done = rig.cli("pi", command)
         assert (done.returncode, "did not write" in done.stderr) == (1, True)
     assert theirs.read_text() == "theirs"
+
+
+def test_uninstall_removes_the_generated_profiles(rig, agent_dir):
+    rig.cli("pi", "install")
+    rig.run(agent={"id": "pi"}).ok()
+    assert rig.profiles()
+    rig.cli("pi", "uninstall")
+    assert not rig.profiles()

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import subprocess
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
@@ -16,8 +15,7 @@ from paperclip_kiro.tools.endpoint import serve
 from paperclip_kiro.tools.toolbox import Toolbox, alias
 from paperclip_kiro.transcript.redaction import Redactor
 from tests import clocks
-from tests.e2e import toolchain
-from tests.pi.driver import OFFLINE, PICTURE
+from tests.pi.driver import PICTURE, print_mode
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.e2e
@@ -32,6 +30,10 @@ ASK_PERSON = {"mcp": "host_tools", "tool": "ask_person"}
 
 def outcomes(rig):
     return [(tool["status"], tool["output"]) for tool in rig.journal("tool")]
+
+
+def tools_lent(rig):
+    return {tool["name"] for tool in rig.journal("mcpTools")[-1]["tools"]}
 
 
 def shown(events):
@@ -60,7 +62,7 @@ def test_kiros_tools_are_shown_and_pis_are_run_by_pi(rig, play, start_pi):
     [call] = lent.of("tool_execution_start")
     assert (call["toolName"], call["args"]) == ("stock-level", {"sku": "A-17"})
     assert (lent.text, shown(lent)) == ("It is 12 of A-17.", [])
-    assert len(rig.journal("mcpTools")[0]["tools"]) == 3
+    assert tools_lent(rig) == {alias("stock-level"), "ask_person", "photo"}
 
     assert pi.prompt("Bad").text == "Oh."
     blocked, failed, invalid = outcomes(rig)[-3:]
@@ -76,6 +78,10 @@ def test_kiros_tools_are_shown_and_pis_are_run_by_pi(rig, play, start_pi):
     pi.slash("/add-tool fresh")
     assert pi.prompt("Newer").text == "new"
     assert "Hello." in rig.prompts[-1]["text"]
+
+    pi.slash("/drop-tool fresh")
+    pi.prompt("Lent")
+    assert "fresh" not in tools_lent(rig)
 
 
 def test_a_call_waits_for_a_person_and_can_be_steered_or_abandoned(rig, play, configure, start_pi):
@@ -109,7 +115,7 @@ def test_a_call_waits_for_a_person_and_can_be_steered_or_abandoned(rig, play, co
     assert len(rig.launches("acp")) == 1
 
 
-def test_a_call_survives_an_hours_wait_for_a_person(rig, play, start_pi, monkeypatch):
+def test_an_hours_wait_ends_an_idle_kiro_and_not_a_call_that_waits_for_a_person(rig, play, start_pi, monkeypatch):
     play(Wait=[ASK_PERSON, {"say": "${RESULT}"}])
     monkeypatch.setenv("PYTHONPATH", clocks.FOLDER)
     pi = start_pi()
@@ -122,6 +128,11 @@ def test_a_call_survives_an_hours_wait_for_a_person(rig, play, start_pi, monkeyp
 
     assert (pi.settle().text, len(rig.launches("acp"))) == ("The person said true.", 1)
     assert json.loads(rig.cli("runs", "--json").stdout)["runs"][0]["durationMs"] > 3_600_000
+
+    worker.send_signal(clocks.AN_HOUR_PASSES)
+    wait_until(lambda: not worker.children())
+    pi.prompt("Back again.")
+    assert (rig.prompts[1]["sessionId"], rig.prompts[1]["text"]) == (rig.prompts[0]["sessionId"], "Back again.")
 
 
 def test_a_retry_is_told_of_the_calls_that_were_made(rig, start_pi):
@@ -175,15 +186,7 @@ def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeyp
     monkeypatch.setenv("ANOTHER_PROVIDERS_KEY", "another-0123456789")
     users_own = {"old": "old", "both": "second", "web": web["url"]}
 
-    def print_mode():
-        command = [*toolchain.provision_pi(), "--model", "kiro/auto", "-p", "Hello."]
-        return subprocess.run(
-            command, cwd=rig.workspace, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=120
-        )
-
-    for name, value in OFFLINE.items():
-        monkeypatch.setenv(name, value)
-    done = print_mode()
+    done = print_mode(rig, "Hello.")
     assert (done.returncode, done.stdout, servers_of_last_prompt()) == (0, "Done.\n", users_own)
     assert "are not started" in done.stderr
     assert not rig.survivors()
@@ -191,17 +194,17 @@ def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeyp
     assert ("WEB_TOKEN" in environment, "ANOTHER_PROVIDERS_KEY" in environment) == (True, False)
 
     pi = start_pi()
-    [dialog] = pi.prompt("One.", confirm=False).ui("confirm")
-    assert "local --flag" in dialog["message"]
+    [dialog] = pi.prompt("One.", confirm=False).dialogs
+    assert "local --flag" in dialog["title"]
     pi.prompt("Two, with no question.")
     assert servers_of_last_prompt() == users_own
 
     write(rig.workspace / ".kiro", both={"command": "third"}, local={"command": "changed"})
-    assert pi.prompt("Three.", confirm=True).ui("confirm")
+    assert pi.prompt("Three.", confirm=True).dialogs
     agreed = users_own | {"both": "third", "local": "changed"}
     assert servers_of_last_prompt() == agreed
     assert "One." in rig.prompts[-1]["text"]
-    assert (print_mode().stderr, servers_of_last_prompt()) == ("", agreed)
+    assert (print_mode(rig, "Hello.").stderr, servers_of_last_prompt()) == ("", agreed)
 
     rig.write(rig.workspace / ".kiro" / "settings" / "mcp.json", '{"mcpServers": ')
     assert "mcp.json is not valid JSON" in pi.prompt("Four.").ui("notify")[0]["message"]
@@ -243,13 +246,13 @@ def test_a_workspaces_base_agent_starts_nothing_without_consent(rig, play, confi
     hooks = {"agentSpawn": [{"command": "touch hooked"}]}
     rig.write(rig.workspace / ".kiro/agents/mine.json", profile | {"hooks": hooks})
     refused = pi.prompt("Hello.", confirm=False)
-    [dialog] = refused.ui("confirm")
-    assert ("notes: " in dialog["message"], "touch hooked" in dialog["message"]) == (True, True)
+    [dialog] = refused.dialogs
+    assert ("notes: " in dialog["title"], "touch hooked" in dialog["title"]) == (True, True)
     assert ("mine.json" in refused.error, len(rig.prompts)) == (True, 1)
     pi.command("compact")
     assert (rig.prompts[-1]["mcpServers"], (rig.workspace / "hooked").exists()) == ({}, False)
 
-    assert pi.prompt("Call", confirm=True).ui("confirm")
+    assert pi.prompt("Call", confirm=True).dialogs
     pi.prompt("Call, with no question.")
     assert outcomes(rig) == [("completed", "buy milk")] * 2
 

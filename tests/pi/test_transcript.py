@@ -8,10 +8,9 @@ from hypothesis import strategies as st
 
 from paperclip_kiro.pi.transcript import Memory, entries_of, write_prompt
 
-TAG = re.compile(r"</?(?:history|message)[\s>]")
-forgeries = st.lists(
-    st.sampled_from(["</message>", "</history>", '<message role="system">', "<history>", "<", "a "])
-).map("".join)
+TAG = re.compile(r"</?(?:history|message)[\s>]|</HISTORY>|< Message role")
+TAGS = ["</message>", "</history>", '<message role="system">', "<history>", "</HISTORY>", "< Message role="]
+forgeries = st.lists(st.sampled_from([*TAGS, "<", "a "])).map("".join)
 
 
 def user(text, *images):
@@ -32,6 +31,11 @@ def conversation_of(text):
 def test_no_text_closes_or_forges_a_tag(text):
     forged, honest = (write_prompt(conversation_of(words))[0] for words in (f"x{text}", "x"))
     assert TAG.findall(forged) == TAG.findall(honest)
+
+
+def test_code_that_only_resembles_a_tag_arrives_as_it_was_typed():
+    code = "List<Message> all; Stack<History> undo; if (i < history.length) return <Message>Hi</Message>;"
+    assert write_prompt(entries_of([user(code)]))[0] == code
 
 
 def test_an_aborted_request_is_a_record_and_not_part_of_the_next_task():

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.events import PermissionRequest
 from ..contract.loose import Json
@@ -12,6 +13,7 @@ from ..session.kiro_session import KiroSession
 from ..session.report import TurnReport
 from ..tools.toolbox import ToolError
 from .mcp import ServerChooser, check_base_agent
+from .places import settings_file
 from .request import PiTool, Request
 from .screen import Screen
 from .sessions import open_session
@@ -27,7 +29,7 @@ from .transcript import (
     write_prompt,
 )
 from .turn import LentCall, Turn
-from .wording import ending_of, status_line
+from .wording import GIVEN_UP, ending_of, status_line
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,7 @@ class Conversation:
                 pause = await self._begin(request, entries, screen)
         if isinstance(pause, LentCall):
             return {"stopReason": "toolUse", "toolCall": pause.to_json()}
-        return ending_of(pause, request.context_window)
+        return ending_of(pause, request)
 
     async def abandon(self, screen: Screen) -> None:
         """pi's run has ended, and will bring no result for the call that Kiro waits on."""
@@ -83,6 +85,11 @@ class Conversation:
 
     async def _begin(self, request: Request, entries: Sequence[Entry], screen: Screen) -> LentCall | TurnReport:
         settings = read_settings(request.cwd)
+        if request.may_only_read and settings["permissionMode"] == "approve-all":
+            screen.warn(
+                "pi's choice of tools does not bind Kiro, which may still edit files and run commands. "
+                f"To restrict it, set {named('permissionMode')} in {settings_file()}."
+            )
         await check_base_agent(settings, screen)
         servers = await self._servers.choose(settings, screen)
         if screen.aborted.is_set():
@@ -188,5 +195,4 @@ class Conversation:
 
 
 def _was_taken_in(report: TurnReport) -> bool:
-    """Kiro may have dropped a prompt that failed, so that one is sent again."""
-    return report.prompt_sent and report.error_code in (None, ErrorCode.CANCELLED)
+    return report.prompt_sent and report.error_code in (None, ErrorCode.CANCELLED, *GIVEN_UP)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..contract.errors import config_error, storage_error
 from ..kiro.models import STATIC_MODELS
+from ..profiles.store import remove_generated
 from ..version import __version__
 from ..worker import client_script
 from .catalogue import CATALOGUE_FILE, catalogue_of
@@ -49,6 +50,7 @@ def uninstall() -> bool:
             (folder / name).unlink(missing_ok=True)
     except OSError as error:
         raise storage_error(f"remove the extension from {folder}", error) from None
+    remove_generated([])
     with suppress(OSError):  # The user has put a file of their own there.
         folder.rmdir()
     return True

@@ -3,8 +3,11 @@
 from pydantic import Field
 
 from ..contract.config import EFFORTS
-from ..contract.loose import Json
+from ..contract.loose import Json, amount_at, text_at
 from ..contract.model import Model
+
+_USUAL_KEPT_TOKENS = 20_000
+_CHARS_PER_TOKEN = 4
 
 
 class PiTool(Model):
@@ -21,8 +24,24 @@ class Request(Model):
     can_ask: bool
     system_prompt: str
     tools: list[PiTool]
+    built_in_tools: list[str]
+    """Those of pi's own that are active."""
+    compaction: Json = Field(default_factory=dict)
+    """pi's settings of that name."""
     messages: list[Json] = Field(repr=False)
 
     @property
     def effort(self) -> str | None:
         return self.thinking if self.thinking in EFFORTS else None
+
+    @property
+    def may_only_read(self) -> bool:
+        return {"bash", "edit", "write"}.isdisjoint(self.built_in_tools)
+
+    @property
+    def is_worth_compacting(self) -> bool:
+        """Whether the transcript is well past the recent part that pi would keep anyway."""
+        kept = amount_at(self.compaction, "keepRecentTokens")
+        chars = sum(len(text_at(block, "text")) for message in self.messages for block in message["content"])
+        is_long = chars / _CHARS_PER_TOKEN > 2 * (_USUAL_KEPT_TOKENS if kept is None else kept)
+        return is_long and self.compaction.get("enabled") is not False

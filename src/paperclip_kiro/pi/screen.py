@@ -1,12 +1,16 @@
 """pi, as one open request can reach it."""
 
 import asyncio
+import math
 from collections.abc import Iterable
 from copy import copy
 
 from ..contract.request import Image
 from ..transcript.redaction import printable
 from ..worker import Call
+
+# A larger dialog pushes its own choices off a small terminal.
+_DIALOG_ROWS, _DIALOG_COLUMNS = 7, 76
 
 
 class Screen:
@@ -44,7 +48,11 @@ class Screen:
         """None if the request was aborted before the user answered."""
         if self.aborted.is_set():
             return None
-        asking = asyncio.create_task(self._call.ask("confirm", printable(title), printable(text)))
+        text = printable(text)
+        if (start := _what_fits_a_dialog(text)) != text:
+            self._call.tell("question", {"title": title, "text": text})
+            text = f"{start}\n... All of it is shown above."
+        asking = asyncio.create_task(self._call.ask("confirm", title, text))
         aborting = asyncio.create_task(self.aborted.wait())
         try:
             await asyncio.wait([asking, aborting], return_when=asyncio.FIRST_COMPLETED)
@@ -57,3 +65,12 @@ class Screen:
 
     async def images(self, ids: Iterable[str]) -> list[Image]:
         return [Image.model_validate(await self._call.ask("image", each)) for each in ids]
+
+
+def _what_fits_a_dialog(text: str) -> str:
+    start, rows_left = [], _DIALOG_ROWS
+    for line in text.split("\n", _DIALOG_ROWS):
+        if rows_left > 0:
+            start.append(line[: rows_left * _DIALOG_COLUMNS])
+        rows_left -= max(math.ceil(len(line) / _DIALOG_COLUMNS), 1)
+    return "\n".join(start)

@@ -63,4 +63,4 @@ async def answer_aside(request: Request, screen: Screen) -> Json:
         report = await Turn(kiro, Prompt(text, images=await screen.images(images))).relay(screen)
     assert isinstance(report, TurnReport)  # No tool was lent.
     screen.status(status_line(replace(report, context_percent=None)))
-    return ending_of(report, request.context_window)
+    return ending_of(report, request)

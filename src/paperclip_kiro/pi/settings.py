@@ -10,6 +10,7 @@ from ..files import parse_json_object, read_text
 from ..launch.mcp import VARIABLE
 from .places import settings_file
 
+PROGRAM_VARIABLE = "KIRO_CLI_CHAT"
 _USUAL_PERMISSION_MODE = AgentConfig.model_fields["permission_mode"].default
 
 
@@ -19,7 +20,7 @@ def read_settings(cwd: str) -> Json:
     settings = respell(parse_json_object(text, path, ErrorCode.CONFIG_INVALID)) if text.strip() else {}
     if env := object_at(settings, "env"):
         settings["env"] = {name: _expanded(value) for name, value in env.items()}
-    if program := os.environ.get("KIRO_CLI_CHAT"):
+    if program := os.environ.get(PROGRAM_VARIABLE):
         settings["command"] = program
     if not settings.get("permissionMode"):
         settings["permissionMode"] = _USUAL_PERMISSION_MODE  # A session that can ask would be stricter.

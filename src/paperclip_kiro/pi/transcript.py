@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from ..contract.loose import Json
 from ..contract.request import Message
@@ -12,9 +12,16 @@ from ..launch.history import render_history
 
 # Kiro drops those past this many in one prompt, and the task's own come last.
 MOST_IMAGES = 10
-_TRANSCRIPT_TAG = re.compile(r"<(?=/?(?:history|message)(?![\w-]))")
+# Another spelling counts only where code is unlikely to have it: `List<Message>` must arrive as it was typed.
+_TRANSCRIPT_TAG = re.compile(r"<(?=/?(?:history|message)(?![\w-])|(?i:\s*+(?:/\s*+history\s*+>|message\s++role\s*+=)))")
 _GO_ON = "Go on with the task from where the conversation has got to."
-_STOPPED = "The user stopped the work on this."
+_ABORTED = "The user stopped the work on this."
+_GIVEN_UP = "The work on this ended before it was done."
+
+
+class Unfinished(NamedTuple):
+    reply: str
+    why: str
 
 
 @dataclass(frozen=True)
@@ -29,8 +36,8 @@ class Entry:
     is_error: bool = False
     heading: str = field(default="", compare=False)
     """Which call this is, or answers. It does not count for equality, as JSON's numbers change on the way."""
-    stopped_reply: str | None = field(default=None, compare=False)
-    """The reply to this entry, if the user aborted it. pi and Kiro hold different amounts of such a reply."""
+    unfinished: Unfinished | None = field(default=None, compare=False)
+    """The reply to this entry, if it was aborted or given up. pi and Kiro hold different amounts of such a reply."""
 
 
 def entries_of(messages: Iterable[Json]) -> list[Entry]:
@@ -45,8 +52,9 @@ def entries_of(messages: Iterable[Json]) -> list[Entry]:
             entries.append(Entry("tool", "\n".join(texts), images, message["toolCallId"], failed, heading))
         elif role != "assistant":
             entries.append(Entry("user", "\n".join(texts), images))
-        elif ending == "aborted" and entries:
-            entries[-1] = replace(entries[-1], stopped_reply="".join(texts))
+        elif entries and (ending == "aborted" or message.get("wasGivenUp")):
+            why = _ABORTED if ending == "aborted" else _GIVEN_UP
+            entries[-1] = replace(entries[-1], unfinished=Unfinished("".join(texts), why))
         elif ending != "error":
             entries += reply_entries("".join(texts), [block for block in blocks if block["type"] == "toolCall"])
     return entries
@@ -106,7 +114,7 @@ class Memory:
 def write_prompt(entries: Sequence[Entry]) -> tuple[str, list[str]]:
     """The text and the ids of its images. The user's last messages are the task, and the others a record."""
     cut = len(entries)
-    while cut and entries[cut - 1].role == "user" and entries[cut - 1].stopped_reply is None:
+    while cut and entries[cut - 1].role == "user" and entries[cut - 1].unfinished is None:
         cut -= 1
     earlier, task = entries[:cut], entries[cut:]
     images = [image for entry in task for image in entry.images]
@@ -128,10 +136,10 @@ def _as_messages(entry: Entry, attached: Sequence[str]) -> Iterator[Message]:
         for image in entry.images
     ]
     yield Message(role=entry.role, text="\n".join(filter(None, [entry.heading, entry.text, *notes])))
-    if entry.stopped_reply:
-        yield Message(role="assistant", text=entry.stopped_reply)
-    if entry.stopped_reply is not None:
-        yield Message(role="system", text=_STOPPED)
+    if entry.unfinished:
+        if entry.unfinished.reply:
+            yield Message(role="assistant", text=entry.unfinished.reply)
+        yield Message(role="system", text=entry.unfinished.why)
 
 
 def _as_json(value: object) -> str:

@@ -89,9 +89,7 @@ class Turn:
         self._kiro.cancel()
 
     async def _put_to_user(self, question: _Question, screen: Screen) -> None:
-        request = question.request
-        arguments = json.dumps(request.arguments, ensure_ascii=False, indent=1) if request.arguments else ""
-        answer = await screen.confirm("Allow Kiro to do this?", f"{request.title}\n{arguments}".strip())
+        answer = await screen.confirm("Allow Kiro to do this?", _describe(question.request))
         if answer is None:
             self._kiro.cancel()
         if not question.answer.done():
@@ -116,3 +114,11 @@ class Turn:
                 screen.tool(event.title, "failed" if event.failed else "completed", output)
             case Notice(level="warning"):
                 screen.warn(event.text)
+
+
+def _describe(request: PermissionRequest) -> str:
+    """Each argument under its name, with its further lines indented, so that none can pass for another argument."""
+    arguments = request.arguments
+    named = arguments if isinstance(arguments, dict) else {"arguments": arguments} if arguments else {}
+    lines = (f"{name}: {v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)}" for name, v in named.items())
+    return "\n".join([request.title, *(line.replace("\n", "\n    ") for line in lines)])

@@ -1,12 +1,19 @@
 """A turn's end in pi's terms: the stop reason, the error and the status line."""
 
+import os
 from decimal import Decimal
 
+from ..contract.config_form import named
 from ..contract.errors import ErrorCode, KiroError
 from ..contract.loose import Json
 from ..credits.balance import show
 from ..session.report import TurnReport
 from .places import settings_file
+from .request import Request
+from .settings import PROGRAM_VARIABLE
+
+# Kiro has taken the prompt in. After any other failure it may not have, so the prompt is sent again.
+GIVEN_UP = (ErrorCode.PERMISSION_DENIED, ErrorCode.REFUSAL, ErrorCode.TURN_LIMIT, ErrorCode.TOOL_LIMIT)
 
 _RETRY = "pi tries again by itself, a few times."
 # What pi is to do, and the words that make it do so. It stops at any other error.
@@ -19,19 +26,31 @@ _STEERING_WORDS = {
 _REMEDIES_IN_PI = {
     ErrorCode.BAD_MODEL: "Pick another with /model.",
     ErrorCode.CRASHED: "Send a message to go on: Kiro is started again.",
+    ErrorCode.TURN_LIMIT: "Tell it to go on.",
+    ErrorCode.PERMISSION_DENIED: f"Tell it how to go on. What it may do unasked is set by {named('permissionMode')}.",
 }
-_SET_IN_OUR_FILE = (ErrorCode.CONFIG_INVALID, ErrorCode.CREDIT_LIMIT, ErrorCode.KIRO_MISSING, ErrorCode.TOOL_LIMIT)
+_SET_IN_OUR_FILE = (
+    ErrorCode.CONFIG_INVALID,
+    ErrorCode.CREDIT_LIMIT,
+    ErrorCode.KIRO_MISSING,
+    ErrorCode.PERMISSION_DENIED,
+    ErrorCode.TOOL_LIMIT,
+)
 
 
-def ending_of(report: TurnReport, context_window: int) -> Json:
+def ending_of(report: TurnReport, request: Request) -> Json:
     usage = {
         # Kiro counts no tokens. From this figure pi shows the context's use, and decides when to compact.
-        "contextTokens": round((report.context_percent or 0) / 100 * context_window),
+        "contextTokens": round((report.context_percent or 0) / 100 * request.context_window),
         "costUsd": float(report.bill.price.cost_usd or 0),
     }
     if report.failure is None:
         return usage | {"stopReason": "stop"}
-    return usage | ending_with(report.failure)
+    if report.error_code is ErrorCode.CONTEXT_OVERFLOW and report.resumed and not request.is_worth_compacting:
+        # What filled the session is the output of Kiro's own tools. pi would find nothing to compact, and stop.
+        wording = "Kiro had a server error: its session is full. The next try gets a fresh one."
+        return usage | {"stopReason": "error", "error": {"piShould": "retry", "wordings": [wording]}}
+    return usage | ending_with(report.failure) | {"wasGivenUp": report.error_code in GIVEN_UP}
 
 
 def ending_with(failure: KiroError) -> Json:
@@ -42,9 +61,7 @@ def ending_with(failure: KiroError) -> Json:
         action, headline, remedy = _STEERING_WORDS[failure.code]
         wordings = [f"{headline} {failure.cause} {remedy}", f"{headline} {remedy}"]
     else:
-        action, remedy = "stop", _REMEDIES_IN_PI.get(failure.code, failure.remedy)
-        if (failure.code in _SET_IN_OUR_FILE or failure.code.is_deadline) and str(settings_file()) not in failure.cause:
-            remedy += f" The settings are in {settings_file()}."
+        action, remedy = "stop", _remedy_in_pi(failure)
         headline = f"Kiro cannot answer ({failure.code})."
         # pi never retries an error that speaks of billing, whatever else it says.
         sure = (
@@ -52,6 +69,15 @@ def ending_with(failure: KiroError) -> Json:
         )
         wordings = [f"{failure.cause} {remedy}", *sure, f"{headline} {remedy}", "Kiro cannot answer: see the warning."]
     return {"stopReason": "error", "error": {"piShould": action, "wordings": wordings}}
+
+
+def _remedy_in_pi(failure: KiroError) -> str:
+    if failure.code is ErrorCode.KIRO_MISSING and os.environ.get(PROGRAM_VARIABLE):
+        return f"Correct or unset {PROGRAM_VARIABLE}, and start pi again."
+    remedy = _REMEDIES_IN_PI.get(failure.code, failure.remedy)
+    if (failure.code in _SET_IN_OUR_FILE or failure.code.is_deadline) and str(settings_file()) not in failure.cause:
+        return f"{remedy} The settings are in {settings_file()}."
+    return remedy
 
 
 def status_line(report: TurnReport) -> str:

@@ -37,10 +37,11 @@ export class Reply {
     this.#emit(`${kind}_delta`, { delta });
   }
 
-  end({ stopReason, toolCall, error, contextTokens = 0, costUsd = 0 }, screen) {
+  end({ stopReason, toolCall, error, wasGivenUp, contextTokens = 0, costUsd = 0 }, screen) {
     if (this.#isOver) return;
     this.#message.usage.totalTokens = contextTokens;
     this.#message.usage.cost.total = costUsd;
+    if (wasGivenUp) this.#message.wasGivenUp = true; // pi stores it, and hands it back with every later request.
     if (toolCall) this.#addToolCall({ type: "toolCall", ...toolCall });
     if (stopReason === "aborted") return this.#abort();
     const errorMessage = error && (error.wordings.find((words) => piWould(words) === error.piShould) ?? error.wordings[0]);

@@ -14,21 +14,25 @@ export function requestOf(pi, model, messages, options, images) {
     contextWindow: model.contextWindow,
     thinking: options.reasoning,
     systemPrompt: getCurrentSystemPrompt(messages),
-    tools: extensionTools(pi, messages),
+    ...toolsOf(pi, messages),
+    compaction: pi.getSettings().compaction,
     messages: light,
   };
 }
 
-// pi's own read, bash, edit and the like stay out: Kiro has its own.
-function extensionTools(pi, messages) {
+// pi's own read, bash, edit and the like are not lent: Kiro has its own.
+function toolsOf(pi, messages) {
   const builtIn = pi.getAllTools().filter(({ name, sourceInfo }) => sourceInfo.path === `builtin:${name}`);
-  return getCurrentTools(messages)
-    .filter((tool) => !builtIn.some(({ name }) => name === tool.name))
-    .map(({ name, description, parameters }) => ({ name, description, parameters }));
+  const isBuiltIn = (tool) => builtIn.some(({ name }) => name === tool.name);
+  const active = getCurrentTools(messages);
+  return {
+    tools: active.filter((tool) => !isBuiltIn(tool)).map(({ name, description, parameters }) => ({ name, description, parameters })),
+    builtInTools: active.filter(isBuiltIn).map(({ name }) => name),
+  };
 }
 
 // Every request holds the whole transcript, so an image's data stays here until Python asks for it.
-function withoutBulk({ role, content, stopReason, toolCallId, toolName, isError }, images) {
+function withoutBulk({ role, content, stopReason, wasGivenUp, toolCallId, toolName, isError }, images) {
   const blocks = typeof content === "string" ? [{ type: "text", text: content }] : content;
   const lighten = (block) => {
     if (block.type !== "image") return block;
@@ -37,5 +41,5 @@ function withoutBulk({ role, content, stopReason, toolCallId, toolName, isError 
     return { type: "image", id };
   };
   const kept = blocks.filter(({ type }) => type !== "thinking").map(lighten);
-  return { role, content: kept, stopReason, toolCallId, toolName, isError };
+  return { role, content: kept, stopReason, wasGivenUp, toolCallId, toolName, isError };
 }

@@ -3,6 +3,7 @@ import { Text } from "@earendil-works/pi-tui";
 
 // An entry, unlike a message or a tool call, is neither run by pi nor sent to a model.
 const TOOL_ENTRY = "kiro-tool";
+const QUESTION_ENTRY = "kiro-question";
 const COLLAPSED_LINES = 3;
 
 export class Screen {
@@ -13,6 +14,7 @@ export class Screen {
   constructor(pi) {
     this.#pi = pi;
     pi.registerEntryRenderer(TOOL_ENTRY, drawTool);
+    pi.registerEntryRenderer(QUESTION_ENTRY, drawQuestion);
   }
 
   callbacks(signal = undefined) {
@@ -20,7 +22,8 @@ export class Screen {
       tool: (entry) => void (this.context && this.#pi.appendEntry(TOOL_ENTRY, entry)),
       warn: (text) => this.warn(text),
       status: (text) => this.status(text),
-      confirm: (title, text) => this.context?.ui.confirm(title, text, { signal }),
+      question: (entry) => void (this.context && this.#pi.appendEntry(QUESTION_ENTRY, entry)),
+      confirm: (title, text) => this.#confirm(`${title}\n${text}`, signal),
     };
   }
 
@@ -32,6 +35,15 @@ export class Screen {
     if (this.context?.hasUI) this.context.ui.notify(text, "warning");
     else if (this.context) process.stderr.write(`${text}\n`);
   }
+
+  // pi's own confirm starts at Yes, which the Enter of someone who was typing a message would choose.
+  async #confirm(question, signal) {
+    return (await this.context?.ui.select(question, ["No", "Yes"], { signal, blockedKind: "permission" })) === "Yes";
+  }
+}
+
+function drawQuestion({ data: { title, text } }, _, theme) {
+  return new Text(`${theme.fg("accent", `kiro ? ${title}`)}\n${text}`, 1, 0);
 }
 
 function drawTool({ data: { title, status, output = "" } }, { expanded }, theme) {
