@@ -204,3 +204,26 @@ def test_runs_go_on_when_the_nursery_is_killed(rig, resident):
     assert [resident.stdout.readline() for _ in range(3)] == ["None\n"] * 3
     [successor] = psutil.Process(resident.pid).children()
     wait_until(lambda: not successor.children())
+
+
+WAITING_HOST = """
+import asyncio, sys
+from paperclip_kiro import ExecutionContext, Host
+from paperclip_kiro.process.keepers import keeper_in_waiting, open_nursery
+open_nursery()
+with keeper_in_waiting():
+    input()
+    context = ExecutionContext(config={"command": sys.argv[1], "cwd": sys.argv[2]}, prompt="Go.")
+    print(asyncio.run(Host().adapter("kiro_acp").execute(context)).error_code)
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGTERM])
+def test_a_keeper_that_is_ended_while_it_waits_is_replaced(rig, number):
+    command = [sys.executable, "-c", WAITING_HOST, SIMULATOR, str(rig.workspace)]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as host:
+        [keeper] = wait_until(lambda: psutil.Process(host.pid).children(recursive=True)[1:])
+        wait_until(lambda: keeper.status() == psutil.STATUS_SLEEPING)
+        keeper.send_signal(number)
+        wait_until(lambda: is_gone(keeper))
+        assert host.communicate("\n")[0] == "None\n"

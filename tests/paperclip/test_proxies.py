@@ -4,6 +4,8 @@ import socket
 
 import pytest
 
+from tests.paperclip.worker_process import WorkerProcess
+
 
 @pytest.mark.parametrize("scheme", ["socks5", "socks4"])
 def test_a_socks_proxy_gets_a_clear_error(rig, monkeypatch, scheme):
@@ -20,3 +22,11 @@ def test_a_socks_proxy_gets_a_clear_error(rig, monkeypatch, scheme):
     assert "ALL_PROXY" in refused.stderr
     assert "Traceback" not in refused.stderr
     assert "hunter2" not in refused.stderr
+
+
+def test_a_runs_token_goes_to_the_server_and_not_to_a_proxy(rig, sink, monkeypatch):
+    monkeypatch.setenv("http_proxy", sink.url)
+    with WorkerProcess(rig) as worker:
+        worker.run(agent={"id": "ada", "companyId": "acme"})
+    # A request to a proxy would have the whole URL here.
+    assert [request["path"] for request in sink.requests] == ["/api/companies/acme/cost-events"]

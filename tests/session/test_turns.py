@@ -14,6 +14,7 @@ from paperclip_kiro import (
     ContextUsed,
     Controls,
     ErrorCode,
+    Notice,
     SessionReady,
     SessionUsageError,
     Text,
@@ -247,3 +248,11 @@ def test_a_session_that_is_never_closed_ends_kiro_with_its_event_loop_and_goes_o
     assert not rig.survivors()
     assert asyncio.run(kiro.prompt("Two.")).resumed
     asyncio.run(kiro.close())
+
+
+@in_event_loop
+async def test_each_turn_warns_of_a_misspelt_setting(rig):
+    async with rig.session({"permisionMode": "deny-all"}) as kiro:
+        await kiro.prompt("Nobody reads this turn's events.")
+        notices = [event.text async for event in kiro.stream("Go.") if isinstance(event, Notice)]
+    assert ['"permisionMode" is unknown' in text for text in notices] == [True]

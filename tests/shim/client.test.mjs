@@ -69,12 +69,15 @@ test("closing cancels the open calls, then closes the service", async (t) => {
   assert.equal(readFileSync(join(folder, "closed"), "utf8"), "yes");
 });
 
-test("what one call keeps until the next is freed in the end, though it refers to itself", async (t) => {
-  const { worker } = start(t);
-  let unfreed;
-  for (let turn = 0; turn < 300; turn += 1) unfreed = await worker.call("turn", {});
-  assert.ok(unfreed < 30, `${unfreed} of 300 are left`);
-});
+for (const isBusy of [false, true]) {
+  test(`what a call keeps until the next is freed in the end, ${isBusy ? "with no idle moment" : "between calls"}`, async (t) => {
+    const { worker } = start(t);
+    if (isBusy) worker.call("linger", {});
+    let unfreed;
+    for (let turn = 0; turn < 300; turn += 1) unfreed = await worker.call("turn", {});
+    assert.ok(unfreed < 30, `${unfreed} of 300 are left`);
+  });
+}
 
 test("calls that come together start in their order, and none waits for another's answer", async (t) => {
   const { worker } = start(t);

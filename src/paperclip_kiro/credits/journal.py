@@ -15,11 +15,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from .. import diagnostics
 from ..contract.errors import storage_error
 from .entry import Entry
 
 if TYPE_CHECKING:
     from filelock import BaseFileLock
+
+logger = diagnostics.get_logger(__name__)
 
 _SUFFIX = ".jsonl"
 # A page is made a moment before it is locked. One that stays empty and unlocked for this long was left by a kill.
@@ -66,10 +69,13 @@ class Page:
                 self._open()
 
     def sync(self) -> None:
-        """What is written outlives a power cut when this returns, unless the disk fails or the page has gone."""
-        with suppress(OSError):
-            _sync(self._path)
-            _sync(self._folder)
+        """What is written outlives a power cut when this returns."""
+        try:
+            with suppress(FileNotFoundError):  # It has been booked meanwhile, or could not be written at all.
+                _sync(self._path)
+                _sync(self._folder)
+        except OSError as error:
+            logger.warning("A power cut could lose a turn's credits: %s cannot be synced (%s).", self._path, error)
 
     def close(self, *, is_booked: bool) -> None:
         """A page that is not booked stays, for whoever next finds the ledger writable."""

@@ -3,8 +3,6 @@
 import os
 from typing import Any
 
-import httpx
-
 from ..contract.loose import Json, text_at
 from ..launch.endpoint import Origin, is_loopback, server_endpoint
 from .agent_api import PaperclipError as PaperclipError
@@ -15,6 +13,8 @@ TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
 
 class Board:
     def __init__(self, url: str | None) -> None:
+        import httpx  # Megabytes that a worker needs only for Run test.
+
         chosen = url or os.environ.get("PAPERCLIP_API_URL") or str(server_endpoint(os.environ))
         self.url = chosen.strip().rstrip("/").removesuffix("/api")
         origin = Origin.parse(self.url)
@@ -36,6 +36,8 @@ class Board:
             raise PaperclipError(f"Cannot read the certificates in SSL_CERT_FILE or SSL_CERT_DIR: {error}.") from None
 
     def call(self, method: str, *path: str, body: Json | None = None, query: Json | None = None) -> Any:
+        import httpx
+
         route = route_of(path)
         try:
             response = self._client.request(method, self.url + route, json=body, params=query)

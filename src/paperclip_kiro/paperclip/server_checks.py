@@ -29,7 +29,7 @@ async def run_test(adapter: Adapter, context: AgentContext, company_id: str) -> 
     if not company_id or context.is_remote:
         return report
     try:
-        board = Board(str(server_endpoint(os.environ)))
+        board = await asyncio.to_thread(Board, str(server_endpoint(os.environ)))
         budgets = await asyncio.to_thread(_check_budgets, board, company_id, context.config)
     except PaperclipError:
         hint = "Run `paperclip-kiro doctor --agent NAME`, with a board token."

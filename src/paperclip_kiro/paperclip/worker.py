@@ -1,6 +1,7 @@
 """What the shim may ask of the worker. One such process serves every run of a server."""
 
 import os
+import sys
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -20,6 +21,7 @@ from ..worker import Call, Service, serve
 from . import runs
 from .costs import OPENING_RECEIPT, CostPublisher
 from .log_guard import safe_payload, safe_result, safe_writes
+from .server_checks import run_test
 
 
 class _Methods:
@@ -50,8 +52,6 @@ class _Methods:
         return safe_result(result.to_json())
 
     async def _test_environment(self, call: Call) -> Json:
-        from .server_checks import run_test  # With it comes httpx: megabytes that no run needs.
-
         return (await run_test(self._adapter, _agent(call), text_at(call.params, "companyId"))).to_json()
 
     async def _quota_windows(self, call: Call) -> Json:
@@ -144,6 +144,8 @@ def _start() -> Service:
 
 
 def main() -> None:
+    # httpx loads its own command line if it can, and with it rich and pygments: megabytes that we would never use.
+    sys.modules["httpx._main"] = None  # type: ignore[assignment]
     diagnostics.configure("paperclip-kiro: %(levelname)s ")
     serve(_start)
 

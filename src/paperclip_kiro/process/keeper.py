@@ -207,10 +207,10 @@ def main(inherited: int) -> None:
     os.close(inherited)
     if IS_LINUX:
         become_subreaper()
-    wakeups = listen_for_signals()
     size, descriptors = receive(owner, 4)
     streams, keep_open = descriptors[:3], descriptors[3:]
     argv, env, cwd, grace, run_files = marshal.loads(read_exactly(owner, int.from_bytes(size)))
+    wakeups = listen_for_signals()
     child = start(owner, argv, env, cwd, streams)
     # The owner must see the pipes close with the tree, not with us.
     for descriptor in streams:

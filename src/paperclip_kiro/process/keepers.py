@@ -83,8 +83,17 @@ def keeper_in_waiting() -> Iterator[None]:
 def start_keeper() -> tuple[socket.socket, subprocess.Popen[bytes] | None]:
     """The line to a new keeper. Also the keeper itself if it is our child, which we must wait for."""
     spares = _spares.get(None)
-    lifeline = spares.pop() if spares else _nursery.fork()
+    lifeline = spares.pop() if spares and _is_waiting(spares[-1]) else _nursery.fork()
     return (lifeline, None) if lifeline else _start_python("main")
+
+
+def _is_waiting(lifeline: socket.socket) -> bool:
+    """A keeper says nothing before its order, so anything to read means that it has ended."""
+    try:
+        lifeline.recv(1, socket.MSG_PEEK | socket.MSG_DONTWAIT)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _start_python(role: str) -> tuple[socket.socket, subprocess.Popen[bytes]]:

@@ -1,4 +1,4 @@
-"""Our ends of a child's pipes. asyncio's own read ahead, and wait on grandchildren that hold them."""
+"""Our ends of a child's pipes. asyncio's own read far ahead, and wait on grandchildren that hold them."""
 
 import asyncio
 import os
@@ -54,7 +54,7 @@ class PipeReader:
         except OSError as error:
             if isinstance(error, BlockingIOError) and not self._writers_gone:
                 return
-            self._piece = b""
+            self._piece = b""  # A host's pipes may be sockets, whose end can come as a reset.
         if not self._piece:
             self._stop_watching()
         self._news.set()

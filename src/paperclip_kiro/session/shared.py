@@ -29,15 +29,21 @@ class SharedByTurns:
     context_percent: float | None = None
     late_credits: set[asyncio.Task[None]] = field(default_factory=set)
     _config: AgentConfig | None = None
+    _warnings: list[str] = field(default_factory=list)
     _subject_of_readers: diagnostics.Subject | None = None
 
     def read_config(self, warn: Warn) -> AgentConfig:
-        """Only the first turn that can read the settings does, and gives the warnings about them."""
-        if self._config is None:
-            config = read_config(self.options.settings, warn)
-            check_extra_args(config)
-            self._config = config
-        return self._config
+        """The settings are read once. Each turn gives the warnings, since nobody may have heard the last."""
+        try:
+            if self._config is None:
+                self._warnings.clear()
+                config = read_config(self.options.settings, self._warnings.append)
+                check_extra_args(config)
+                self._config = config
+            return self._config
+        finally:
+            for warning in self._warnings:
+                warn(warning)
 
     @contextmanager
     def about_turn(self, run_id: str) -> Iterator[None]:

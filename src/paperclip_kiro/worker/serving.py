@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import itertools
 import os
 import signal
 from collections.abc import Awaitable, Callable, Mapping
@@ -17,9 +18,9 @@ logger = diagnostics.get_logger(__name__)
 
 # Longer than a stopped turn may take to end and record its credits. Then each keeper ends what is left.
 _FAREWELL_SECONDS = 60
-# For a worker that is never idle. Any other collects when its last call has been answered, and nobody waits.
+# Garbage is collected after an answer, when nobody waits for it. Python's own count is only a backstop.
+_ANSWERS_BETWEEN_FULL_COLLECTIONS = 20
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
-_COLLECTIONS_BETWEEN_FULL_ONES = 20
 # Of calls that come together, each gets this head start. Else all move in step, and wait for the same core at once.
 _ROUNDS_BETWEEN_STARTS = 12
 
@@ -69,7 +70,7 @@ async def _serve(make_service: Callable[[], Service], stdin: int, stdout: int) -
     reader = PipeReader(stdin)
     dispatcher = _Dispatcher(make_service(), PipeWriter(stdout).write)
     gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS, 1)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
     async def listen() -> None:
         while data := await reader.read():
@@ -91,6 +92,7 @@ class _Dispatcher:
         self.peer = Peer(write, self)
         self._service = service
         self._calls: dict[object, tuple[Call, asyncio.Task[None]]] = {}
+        self._answers = itertools.count(1)
         self._starting = asyncio.Lock()
         self._is_winding_down = False
 
@@ -135,14 +137,14 @@ class _Dispatcher:
             self.peer.reject(request_id, INTERNAL_ERROR, f"{type(error).__name__}: {error}")
         finally:
             del self._calls[request_id]
-            if not self._calls:
-                asyncio.get_running_loop().call_soon(_collect_garbage)
+            asyncio.get_running_loop().call_soon(self._collect_garbage)
 
-
-def _collect_garbage() -> None:
-    """Mostly among what is new. A session's last turn outlives its call, and only a full collection finds it later."""
-    since_the_last_full_one = gc.get_count()[2]
-    gc.collect(2 if since_the_last_full_one >= _COLLECTIONS_BETWEEN_FULL_ONES else 1)
+    def _collect_garbage(self) -> None:
+        """What outlives its call, as a session's last turn does, is found only by a full collection."""
+        if next(self._answers) % _ANSWERS_BETWEEN_FULL_COLLECTIONS == 0:
+            gc.collect()
+        elif not self._calls:
+            gc.collect(1)
 
 
 def _after_rounds(count: int, callback: Callable[[], None]) -> None:
