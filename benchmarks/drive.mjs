@@ -67,8 +67,13 @@ function statusMiB(pid, field) {
 }
 
 function children(pid) {
-  const threads = readdirSync(`/proc/${pid}/task`);
-  return threads.flatMap((id) => readFileSync(`/proc/${pid}/task/${id}/children`, "utf8").match(/\d+/g) ?? []);
+  return readdirSync(`/proc/${pid}/task`).flatMap((thread) => {
+    try {
+      return readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8").match(/\d+/g) ?? [];
+    } catch {
+      return []; // The thread has ended since it was listed.
+    }
+  });
 }
 
 function footprint(pid) {
