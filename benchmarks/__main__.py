@@ -39,14 +39,14 @@ def compare_heartbeats(bench):
         return f", {side.peak_mib:.0f} MiB"
 
     heading("Work", "This adapter", "Paperclip's engine", "Floor", "Faster by", "Goal", "Met")
-    timings = ours, _, floor = bench.compare(11, passes=9)  # A pass is shorter than the machine's changes of speed.
+    timings = ours, _, floor = bench.compare(11, passes=9)
     report("A resumed heartbeat", timings, 10, "within 15 ms of the floor", ours.ms - floor.ms <= 15)
     timings = ours, engine, _ = bench.compare(5, chunks=20_000)
     is_short = ours.log_bytes * 10 <= engine.log_bytes
     report(
         "20,000 text chunks", timings, 4, "a tenth of the log", is_short, lambda s: f", {s.log_bytes / 1e3:,.0f} kB log"
     )
-    timings = ours, _, _ = bench.compare(7, chunks=200, at_once=20)
+    timings = ours, _, _ = bench.compare(7, passes=9, chunks=200, at_once=20)
     report("20 heartbeats at once, 200 chunks each", timings, 3, "under 80 MiB", ours.peak_mib < 80, memory)
     timings = ours, _, _ = bench.compare(3, tool_bytes=20_000_000)
     report("One tool result of 20 MB", timings, 5, "under 200 MiB", ours.peak_mib < 200, memory)

@@ -76,6 +76,6 @@ class Bench:
         return Timing(measured["rounds"], measured["peakMiB"])
 
     def compare(self, rounds, passes=3, **work):
-        """The sides take turns, so that a change in the machine's speed falls on all of them."""
+        """The sides take turns, so that a change in the machine's speed falls on all. A close goal needs more."""
         turns = [[self.time(side, rounds, **work) for side in ("ours", "engine", "floor")] for _ in range(passes)]
         return [Timing.pooled(timings) for timings in zip(*turns, strict=True)]

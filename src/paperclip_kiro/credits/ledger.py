@@ -60,7 +60,8 @@ class View:
 
     def used(self, agent_id: str, month: str) -> Decimal:
         """What the monthly limit counts. A turn under way counts for what Kiro has reported so far."""
-        own = [e for e in self.unbooked + self.revised if e.agent_id == agent_id and month_of(e.finished_at) == month]
+        reported = (e for e in self.unbooked + self.revised if e.metered or not e.is_open)
+        own = [entry for entry in reported if entry.agent_id == agent_id and month_of(entry.finished_at) == month]
         waiting = sum((entry.metered or 0) if entry.is_open else entry.counted for entry in own)
         replaced = self._booked("coalesce(nano_credits, nano_guess)", own)
         return self._amount(_USED, month, agent_id, *month_range(month)) + waiting - replaced

@@ -22,6 +22,7 @@ from .pipes import PipeReader, PipeWriter
 # Time to leave on a closed stdin. v3 is not known to do so, and should not cost each run the whole grace.
 _EOF_SECONDS = 2.0
 _KILL_SECONDS = 5.0
+_SIGNAL_NAMES = {-number: number.name for number in signal.Signals}
 
 
 @dataclass(frozen=True)
@@ -45,8 +46,7 @@ class Exit:
 
     @property
     def signal_name(self) -> str | None:
-        names = {-number: number.name for number in signal.Signals}
-        return names.get(self.status or 0)
+        return _SIGNAL_NAMES.get(self.status or 0)
 
     def __str__(self) -> str:
         if self.signal_name:

@@ -68,7 +68,7 @@ def serve(make_service: Callable[[], Service]) -> None:
 
 async def _serve(make_service: Callable[[], Service], stdin: int, stdout: int) -> None:
     reader = PipeReader(stdin)
-    dispatcher = _Dispatcher(make_service(), PipeWriter(stdout).write)
+    dispatcher = _Dispatcher(make_service(), _in_batches(PipeWriter(stdout).write))
     gc.freeze()  # What start-up made is here to stay, so no collection need look at it again.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
@@ -145,6 +145,22 @@ class _Dispatcher:
             gc.collect()
         elif not self._calls:
             gc.collect(1)
+
+
+def _in_batches(write: Callable[[bytes], None]) -> Callable[[bytes], None]:
+    """All that one round of the loop has to say wakes the host once."""
+    unsent: list[bytes] = []
+
+    def flush() -> None:
+        write(b"".join(unsent))
+        unsent.clear()
+
+    def add(frame: bytes) -> None:
+        if not unsent:
+            asyncio.get_running_loop().call_soon(flush)
+        unsent.append(frame)
+
+    return add
 
 
 def _after_rounds(count: int, callback: Callable[[], None]) -> None:
