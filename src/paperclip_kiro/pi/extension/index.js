@@ -7,6 +7,8 @@ import { Worker } from "./worker.js";
 const NAME = "kiro";
 // pi runs the factory for each session, and loads this file again for one in another folder. One worker serves all.
 const SHARED = Symbol.for("paperclip-kiro");
+// Python's start would compete with the rest of pi's own, which the user is waiting for.
+const WARM_UP_DELAY_MS = 300;
 const readJson = (name) => JSON.parse(readFileSync(new URL(name, import.meta.url), "utf8"));
 
 export default function (pi) {
@@ -14,6 +16,7 @@ export default function (pi) {
   const screen = new Screen(pi);
   const provider = new Provider(pi, shared.worker, screen);
   const catalogue = register(pi, provider);
+  let warmingUp;
 
   function warmUp({ model, hasUI, modelRegistry }) {
     const isChosen = model?.provider === NAME;
@@ -26,7 +29,7 @@ export default function (pi) {
   pi.on("session_start", (_, context) => {
     screen.context = context;
     shared.screen = screen;
-    warmUp(context);
+    warmingUp = setTimeout(warmUp, context.hasUI ? WARM_UP_DELAY_MS : 0, context).unref();
   });
   pi.on("model_select", ({ model, previousModel }, context) => {
     if (model.provider !== NAME) screen.status(undefined);
@@ -34,6 +37,7 @@ export default function (pi) {
   });
   pi.on("agent_end", () => provider.abandon());
   pi.on("session_shutdown", async ({ reason }) => {
+    clearTimeout(warmingUp);
     screen.context = null;
     if (reason !== "quit" && reason !== "reload") return provider.forget();
     delete globalThis[SHARED];
