@@ -7,7 +7,7 @@ import tempfile
 from pathlib import Path
 
 from . import conversations, ledger, turns
-from .heartbeats import Bench
+from .heartbeats import Bench, Timing
 from .pi import measure_pi
 from .stalls import measure_stalls
 
@@ -59,7 +59,8 @@ def compare_heartbeats(bench):
 
 
 def measure_growth(bench):
-    small, large = (bench.time("ours", 4, chunks=chunks) for chunks in (20_000, 200_000))
+    turns_taken = [[bench.time("ours", 4, chunks=chunks) for chunks in (20_000, 200_000)] for _ in range(3)]
+    small, large = map(Timing.pooled, zip(*turns_taken, strict=True))
     sizes = ", then ".join(f"{side.ms:,.0f} ms and {side.peak_mib:.0f} MiB" for side in (small, large))
     is_linear = large.ms <= 10 * small.ms and large.peak_mib <= 10 * small.peak_mib
     row("20,000 chunks, then 200,000", sizes, "at most 10 times", met=is_linear)

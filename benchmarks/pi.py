@@ -12,28 +12,29 @@ _INSTANT_PROVIDER = str(Path(__file__).with_name("pi_instant.js"))
 _SECONDS_OPEN = 3
 
 
-def measure_pi(bench, row, starts=9, later_turns=30):
+def measure_pi(bench, row, starts=31, conversations=9, later_turns=30):
     """Prints a row for each goal. The sides take turns, so that a busy moment slows all alike."""
     ours, bare = (bench.env | {"PI_CODING_AGENT_DIR": str(bench.folder / name)} for name in ("pi", "bare-pi"))
     ours["KIRO_CLI_CHAT"] = str(bench.agent)
     subprocess.run([COMMAND, "pi", "install"], env=ours, check=True, capture_output=True)
-    sides = [
-        (ours, ["--model", "kiro/auto"], later_turns + 1),
-        (bare, ["--model", "instant/auto", "-e", _INSTANT_PROVIDER], later_turns + 1),
-        (bare | {"OPENAI_API_KEY": "unused"}, [], 0),  # With no model at all, pi would print a warning.
-    ]
-    # The first round fills pi's caches of compiled code.
-    _, *rounds = ([_time_pi(bench.folder, *side) for side in sides] for _ in range(starts + 1))
-    kiro, instant, alone = zip(*rounds, strict=True)
+    with_kiro = ours, ["--model", "kiro/auto"]
+    instant = bare, ["--model", "instant/auto", "-e", _INSTANT_PROVIDER]
+    alone = bare | {"OPENAI_API_KEY": "unused"}, []  # With no model at all, pi would print a warning.
 
-    def compare(work, floor, floor_name, goal_ms, pick):
-        with_kiro, without = (median(ms for times in side for ms in times[pick]) for side in (kiro, floor))
-        result = f"{with_kiro:,.1f} ms, against {without:,.1f} ms {floor_name}"
-        row(work, result, f"within {goal_ms} ms", met=with_kiro - without <= goal_ms)
+    def time_beside(floor, rounds, turns):
+        """One more round comes first, which fills pi's caches of compiled code."""
+        timed = [[_time_pi(bench.folder, *side, turns) for side in (with_kiro, floor)] for _ in range(rounds + 1)]
+        return list(zip(*timed[1:], strict=True))
 
-    compare("pi's start", alone, "with no extension", 100, slice(0, 1))
-    compare("The first turn in pi", instant, "on a provider that answers at once", 100, slice(1, 2))
-    compare("A later turn in pi", instant, "on that provider", 10, slice(2, None))
+    def compare(work, sides, floor_name, goal_ms, pick):
+        ours_ms, floor_ms = (median(ms for times in side for ms in times[pick]) for side in sides)
+        result = f"{ours_ms:,.1f} ms, against {floor_ms:,.1f} ms {floor_name}"
+        row(work, result, f"within {goal_ms} ms", met=ours_ms - floor_ms <= goal_ms)
+
+    compare("pi's start", time_beside(alone, starts, 0), "with no extension", 100, slice(0, 1))
+    talks = time_beside(instant, conversations, later_turns + 1)
+    compare("The first turn in pi", talks, "on a provider that answers at once", 100, slice(1, 2))
+    compare("A later turn in pi", talks, "on that provider", 10, slice(2, None))
 
 
 def _time_pi(cwd, env, arguments, turns):
