@@ -58,3 +58,10 @@ def test_a_failed_prompt_is_sent_again_unless_it_was_taken_back():
     again = memory.begin_prompt(entries_of([user("One."), assistant("Half", "error"), user("Two.")]))
     assert [entry.text for entry in again] == ["One.", "Two."]
     assert memory.begin_prompt(entries_of([user("One."), user("Three.")])) == []
+
+
+def test_a_longer_branch_is_not_taken_for_more_of_the_same_conversation():
+    memory = Memory()
+    memory.begin_prompt(entries_of([user("apple")]))
+    memory.confirm_prompt()
+    assert memory.begin_prompt(entries_of([user("banana"), assistant("Done."), user("cherry")])) == []
