@@ -10,9 +10,11 @@ from tests.paperclip.worker_process import WorkerProcess
 class Sink(ThreadingHTTPServer):
     """Stands where Paperclip would: keeps each request, and gives the one answer that it was told to."""
 
-    def __init__(self):
+    def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.requests = []
         self.answer(201, {})
 
@@ -36,9 +38,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def sink(rig, monkeypatch):
+def tls():
+    """A test module that wants the sink on https gives its own."""
+
+
+@pytest.fixture
+def sink(rig, monkeypatch, tls):
     """Also the default address, so that no test can reach a real server."""
-    with Sink() as sink:
+    with Sink(tls) as sink:
         monkeypatch.setenv("PAPERCLIP_LOCAL_API_URL", sink.url)
         threading.Thread(target=sink.serve_forever, args=[0.02], daemon=True).start()
         yield sink

@@ -3,6 +3,7 @@
 import http.client
 import json
 import os
+import ssl
 from contextlib import closing
 from typing import Any
 from urllib.parse import quote, urlencode
@@ -46,6 +47,11 @@ async def call_as_agent(
 
     try:
         status, answer = await in_daemon_thread(exchange)
+    except ssl.SSLCertVerificationError as error:
+        raise PaperclipError(
+            f"The certificate of {server} is not trusted ({error.verify_message}). "
+            "If it is from your own authority, start Paperclip with SSL_CERT_FILE naming a bundle that includes it."
+        ) from None
     except (OSError, http.client.HTTPException, ValueError) as error:
         raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
     if not 200 <= status < 300:
