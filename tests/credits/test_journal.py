@@ -15,8 +15,10 @@ from pathlib import Path
 import pytest
 
 from paperclip_kiro.contract.errors import ErrorCode, KiroError
+from paperclip_kiro.credits.accountant import Spending
 from paperclip_kiro.credits.charges import Charge, charges
 from paperclip_kiro.credits.history import recorded_run
+from paperclip_kiro.credits.journal import Page
 from tests.credits.books import Turn, entry, ledger, pages, pro, runs, sql, used, write_locked
 from tests.rig import COMMAND, ROOT, ROUTES, wait_until
 
@@ -169,6 +171,22 @@ def test_the_page_goes_to_the_disk_while_kiro_works_and_the_row_when_the_turn_is
     turn.settle(1)
     full = 2
     assert ledger().write(lambda connection: connection.execute("PRAGMA synchronous").fetchone()) == (full,)
+
+
+def test_a_turn_that_ends_at_once_does_not_sync_its_page(state, monkeypatch):
+    synced = []
+    monkeypatch.setattr(Page, "sync", lambda page: synced.append(page))
+    short, long = Turn("short").admit(), Turn("long").admit()
+
+    async def work_until_one_is_synced():
+        short.accountant.begin("auto")
+        await short.accountant.settle(Spending("auto", True, D(1)))
+        long.accountant.begin("auto")
+        await asyncio.to_thread(wait_until, lambda: any(page.entry.run_id == "long" for page in synced))
+
+    asyncio.run(work_until_one_is_synced())
+    long.settle(1)
+    assert len(synced) == 1
 
 
 def test_recording_a_turn_again_changes_nothing(state):

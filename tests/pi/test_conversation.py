@@ -105,6 +105,23 @@ def test_kiro_knows_exactly_what_the_transcript_holds(rig, play, start_pi):
     assert fruit_told_with("damson") == {"apple", "summary", "damson"}
 
 
+def test_a_longer_branch_is_not_taken_for_the_same_conversation(rig, play, start_pi):
+    play()
+    pi = start_pi()
+    for fruit in ("apple", "banana", "cherry"):
+        pi.prompt(fruit)
+    entries = {message["text"]: message["entryId"] for message in pi.command("get_fork_messages")["messages"]}
+    pi.slash(f"/go-to {entries['apple']}")
+    pi.prompt("damson")
+
+    pi.slash(f"/go-to {entries['cherry']}")
+    pi.prompt("elder")
+
+    *earlier, last = rig.prompts
+    assert last["sessionId"] not in {prompt["sessionId"] for prompt in earlier}
+    assert re.findall("apple|banana|cherry|damson|elder", last["text"]) == ["apple", "banana", "elder"]
+
+
 def test_the_user_is_told_when_a_fresh_session_cannot_get_every_image(rig, play, start_pi):
     play()
     pictures = [PICTURE | {"data": b64encode(b64decode(PICTURE["data"]) + bytes(n)).decode()} for n in range(11)]
