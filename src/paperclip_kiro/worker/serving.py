@@ -61,7 +61,8 @@ def serve(make_service: Callable[[], Service]) -> None:
     """A worker's main function. `make_service` is called on the running loop."""
     # A plugin's print() or input() must not reach the protocol's pipes.
     stdin, stdout = os.dup(0), os.dup(1)
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
     os.dup2(2, 1)
     asyncio.run(_serve(make_service, stdin, stdout))
 
