@@ -10,7 +10,7 @@ from ..contract.loose import Json
 from ..contract.request import Message
 from ..launch.history import render_history
 
-# Kiro drops those past this many in one prompt, and the task's own come last.
+# The open source that Kiro CLI grew from drops those past this many in one prompt. The task's own come last.
 MOST_IMAGES = 10
 # Another spelling counts only where code is unlikely to have it: `List<Message>` must arrive as it was typed.
 _TRANSCRIPT_TAG = re.compile(r"<(?=/?(?:history|message)(?![\w-])|(?i:\s*+(?:/\s*+history\s*+>|message\s++role\s*+=)))")
