@@ -17,6 +17,7 @@ from paperclip_kiro import (
     Image,
     KiroError,
     Message,
+    Notice,
     Prompt,
     SessionUsageError,
     Text,
@@ -160,6 +161,25 @@ async def test_the_host_is_shown_all_that_it_approves_but_secrets(rig, engine):
     async with rig.session(engine | {"env": {"MY_TOKEN": secret}}, on_permission=asked.append) as kiro:
         await kiro.prompt("Go.")
     assert asked[0].arguments["command"] == rf"echo {padding} \u001b]; touch hidden \u0007 ***REDACTED*** {padding}"
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "echo hunter2-01\x1b]; touch hidden; echo \x0723456789",
+        "echo hunter2-01%1b]; touch hidden; echo %0723456789",
+        r"echo \u009d; touch hidden; echo \u009chunter2-0123456789",
+    ],
+    ids=["raw", "percent", "before"],
+)
+@in_event_loop
+async def test_a_request_whose_mask_would_hide_a_command_is_denied_unasked(rig, engine, command):
+    rig.script({"shell": command}, *REPLY)
+    config = engine | {"env": {"MY_TOKEN": "hunter2-0123456789"}}
+    async with rig.session(config, on_permission=lambda _: True) as kiro:
+        notices = [event.text async for event in kiro.stream("Go.") if isinstance(event, Notice)]
+    assert not (rig.workspace / "hidden").exists()
+    assert any("cannot be shown whole" in notice for notice in notices)
 
 
 @in_event_loop

@@ -28,6 +28,10 @@ _DEEPEST = 4
 _MOST_ITEMS = 12
 
 
+class UnshowableError(Exception):
+    """To mask a secret in these arguments would hide more than the secret."""
+
+
 def fit(event: Event, redactor: Redactor) -> Event:
     def name(text: str) -> str:
         return as_name(text, redactor)
@@ -60,7 +64,8 @@ def in_full(arguments: object, redactor: Redactor) -> Any:
         return {in_full(name, redactor): in_full(item, redactor) for name, item in arguments.items()}
     if isinstance(arguments, list):
         return [in_full(item, redactor) for item in arguments]
-    clean = redactor.clean(spelled_out(str(arguments)))
+    if (clean := redactor.mask_only_secrets(spelled_out(str(arguments)))) is None:
+        raise UnshowableError
     return arguments if clean == str(arguments) else clean
 
 

@@ -7,6 +7,7 @@ from .controls import printable, split_off_unfinished
 from .discovery import SHORTEST_SECRET, secrets_in, secrets_in_arguments, secrets_in_url
 from .known import TELLING_PART, KnownSecrets
 from .needles import Span
+from .spellings import PlainForm
 
 __all__ = [
     "MASK",
@@ -53,6 +54,13 @@ class Redactor:
     def mask(self, text: str) -> str:
         spans = self.known.spans(text)
         return _masked(text, spans, 0, len(text)) if spans else text
+
+    def mask_only_secrets(self, text: str) -> str | None:
+        """None if a mask would also cover an escape sequence, inside which any text can stand."""
+        spans = self.known.spans(text)
+        if any(PlainForm(text[start:end]).drops_a_sequence for start, end in spans):
+            return None
+        return _masked(text, spans, 0, len(text))
 
     def excerpt(self, text: str, limit: int) -> str:
         """A clean head and tail of a text of any size. A cut never leaves half a secret."""

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 from itertools import accumulate
 
-from .controls import STEERING, UNFINISHED_SEQUENCE, has_controls
+from .controls import SEQUENCE, STEERING, UNFINISHED_SEQUENCE, has_controls
 
 # Characters of text that one character of a secret is allowed where the text has to be cut.
 WIDEST_SPELLING = 16
@@ -41,9 +41,14 @@ class PlainForm:
             text = self._rewrite(parts, _decode)
         if is_unfinished and (half := _UNFINISHED.search(text, max(len(text) - _LONGEST_UNFINISHED, 0))):
             text = text[: half.start()]
+        self._decoded = text
         if "\\" in text or has_controls(text):
             text = self._rewrite(_NOISE.split(text), lambda _: "")
         self.text = text.replace("\n", "n").replace("\t", "t").replace(" ", "+")
+
+    @property
+    def drops_a_sequence(self) -> bool:
+        return bool(re.search(SEQUENCE, self._decoded))
 
     def origin(self, position: int) -> int:
         """Just after the character before `position`. So a character's backslashes go with it."""

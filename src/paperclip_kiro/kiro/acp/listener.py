@@ -11,7 +11,7 @@ from ... import diagnostics
 from ...contract.events import PermissionRequest
 from ...contract.loose import Json, object_at, text_at
 from ...threads import in_daemon_thread
-from ...transcript.excerpts import as_name, in_full
+from ...transcript.excerpts import UnshowableError, as_name, in_full
 from ..failures import needs_a_person
 from ..lane import AskPermission, Lane
 from ..tool_calls import ToolCall, arguments_of
@@ -86,20 +86,22 @@ class SessionListener(Listener):
     ) -> None:
         title = text_at(params, "toolCall", "title") or (call and call.title) or "Tool"
         title = as_name(title, self._lane.events.redactor)
+        is_allowed, refusal = False, f"Denied by the host: {title}"
         try:
             request = await self._request_for_host(title, params, call or ToolCall())
             # A plain function may wait for a person, which the event loop must not.
             is_async = inspect.iscoroutinefunction(ask)
             verdict = ask(request) if is_async else await in_daemon_thread(lambda: ask(request))
             is_allowed = (await verdict if inspect.isawaitable(verdict) else verdict) is True
+        except UnshowableError:
+            refusal = f"Denied, as it joins a secret to an escape sequence and so cannot be shown whole: {title}"
         except (Exception, asyncio.CancelledError):
             if asyncio.current_task() not in self.open_questions:
                 raise  # The question was withdrawn.
             logger.exception("The permission callback failed, so its request is denied.")
-            is_allowed = False
         commands = self._lane.launch.blueprint.commands
         decision = permissions.decide("approve-all", params, call, commands) if is_allowed else None
-        objection = decision.objection if decision else f"Denied by the host: {title}"
+        objection = decision.objection if decision else refusal
         if objection:
             turn.deny(objection)
         turn.hear()
