@@ -37,9 +37,8 @@ class Events:
     def dialogs(self):
         return [event for event in self.all if is_dialog(event)]
 
-    @property
-    def warnings(self):
-        return [event["message"] for event in self.ui("notify")]
+    def notices(self, level):
+        return [event["message"] for event in self.ui("notify") if event["notifyType"] == level]
 
     def deltas(self, kind):
         updates = (event["assistantMessageEvent"] for event in self.of("message_update"))

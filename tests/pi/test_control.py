@@ -137,8 +137,26 @@ def test_a_long_request_is_shown_whole_above_a_short_dialog_that_starts_at_no(ri
         True,
         True,
     )
-    [whole] = [e["entry"]["data"] for e in events.of("entry_appended") if e["entry"]["customType"] == "kiro-question"]
-    assert " ".join(command.split()) in " ".join(whole["text"].split())
+    [whole] = events.notices("info")
+    assert " ".join(command.split()) in " ".join(whole.split())
+
+
+def test_a_warning_about_the_settings_is_shown_once_and_a_denial_each_time(rig, play, configure, start_pi):
+    play(Touch=[{"shell": "touch made"}, {"say": "Tried."}])
+    configure(modle="auto", permissionMode="approve-reads")
+    pi = start_pi()
+
+    first, second = (pi.prompt("Touch", confirm=False).notices("warning") for _ in range(2))
+
+    assert ["modle" in warning for warning in first] == [True, False]
+    assert ["Denied" in warning for warning in second] == [True]
+
+
+@pytest.mark.parametrize("compaction", [None, False])
+def test_settings_of_pis_that_it_lets_pass_do_not_fail_a_turn(rig, play, agent_dir, start_pi, compaction):
+    play()
+    rig.write(agent_dir / "settings.json", {"compaction": compaction})
+    assert start_pi().prompt("Hello.").text == "Done."
 
 
 def test_nobody_is_asked_under_deny_all_or_with_p(rig, play, configure, start_pi):

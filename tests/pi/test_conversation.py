@@ -126,14 +126,18 @@ def test_the_user_is_told_when_a_fresh_session_cannot_get_every_image(rig, play,
     play()
     pictures = [PICTURE | {"data": b64encode(b64decode(PICTURE["data"]) + bytes(n)).decode()} for n in range(11)]
     pi = start_pi()
-    assert pi.prompt("These.", images=pictures[:10]).ui("notify") == []
+    assert pi.prompt("These.", images=pictures[:10]).notices("warning") == []
 
     pi.slash("/load-again")
-    [warning] = pi.prompt("And this one.", images=pictures[10:]).ui("notify")
+    [warning] = pi.prompt("And this one.", images=pictures[10:]).notices("warning")
 
-    assert "lacks 1 of the earlier ones" in warning["message"]
+    assert "lacks 1 of the earlier ones" in warning
     sent = rig.sent("session/prompt")[-1]["params"]["prompt"][1:]
     assert [image["data"] for image in sent] == [picture["data"] for picture in pictures[1:]]
+
+    for _ in range(2):
+        [warning] = pi.prompt("All of them.", images=pictures).notices("warning")
+        assert "miss the last 1 of this message's" in warning
 
 
 def test_a_message_cannot_close_or_forge_a_tag(rig, play, start_pi):

@@ -5,6 +5,7 @@ import json
 import sys
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import psutil
@@ -207,7 +208,7 @@ def test_a_workspaces_mcp_servers_start_only_with_consent(rig, start_pi, monkeyp
     assert (print_mode(rig, "Hello.").stderr, servers_of_last_prompt()) == ("", agreed)
 
     rig.write(rig.workspace / ".kiro" / "settings" / "mcp.json", '{"mcpServers": ')
-    assert "mcp.json is not valid JSON" in pi.prompt("Four.").ui("notify")[0]["message"]
+    assert "mcp.json is not valid JSON" in pi.prompt("Four.").notices("warning")[0]
     assert servers_of_last_prompt() == users_own
 
 
@@ -233,6 +234,20 @@ def test_stdio_and_http_servers_answer_once_agreed_to(rig, play, start_pi):
 
     asyncio.run(ask_pi())
     assert outcomes(rig) == [("completed", "buy milk"), ("completed", "sunny")]
+
+
+def test_the_question_about_servers_hides_nothing_and_is_not_stored(rig, play, start_pi):
+    play()
+    servers = {f"server-{n}": {"command": "true", "args": ["--api-key", f"key-0123456789-{n}"]} for n in range(8)}
+    servers["odd"] = {"command": "sh", "args": ["-c", "echo \x9d; touch hidden \x9c"]}
+    rig.write(rig.workspace / ".kiro/settings/mcp.json", {"mcpServers": servers})
+    pi = start_pi()
+
+    events = pi.prompt("Hello.", confirm=False)
+
+    stored = Path(pi.command("get_state")["sessionFile"]).read_text()
+    assert ("Hello." in stored, "key-0123456789" in stored) == (True, False)
+    assert r"echo \u009d; touch hidden \u009c" in events.notices("info")[0]
 
 
 def test_a_workspaces_base_agent_starts_nothing_without_consent(rig, play, configure, start_pi):
@@ -263,5 +278,5 @@ def test_kiro_does_not_start_the_workspaces_servers_by_itself(rig, configure, st
     rig.write(rig.workspace / ".kiro/settings/mcp.json", {"mcpServers": {"notes": NOTES, "stray": 1}})
     configure(baseAgent="mine")
 
-    assert "are left out" in start_pi().prompt("Hello.").ui("notify")[0]["message"]
+    assert "are left out" in start_pi().prompt("Hello.").notices("warning")[0]
     assert list(rig.prompts[0]["mcpServers"]) == ["host_tools"]

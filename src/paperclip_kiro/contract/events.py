@@ -61,6 +61,8 @@ class ToolFinished:
 class Notice:
     level: Literal["info", "warning", "credits"]
     text: str
+    may_recur: bool = False
+    """Its cause can outlast the turn, as a wrong setting does, so each turn may give it again."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -86,7 +86,7 @@ class Conversation:
     async def _begin(self, request: Request, entries: Sequence[Entry], screen: Screen) -> LentCall | TurnReport:
         settings = read_settings(request.cwd)
         if request.may_only_read and settings["permissionMode"] == "approve-all":
-            screen.warn(
+            screen.warn_once(
                 "pi's choice of tools does not bind Kiro, which may still edit files and run commands. "
                 f"To restrict it, set {named('permissionMode')} in {settings_file()}."
             )
@@ -113,11 +113,7 @@ class Conversation:
         self, live: _Live, request: Request, unseen: Sequence[Entry], screen: Screen, *, must_resume: bool
     ) -> LentCall | TurnReport:
         text, images = write_prompt([*system_prompt_change(live.system_prompt, request.system_prompt), *unseen])
-        if left_out := {image for entry in unseen for image in entry.images}.difference(images):
-            screen.warn(
-                f"Kiro takes {MOST_IMAGES} images at a time, so it lacks {len(left_out)} of the earlier ones. "
-                "Attach any that it needs again."
-            )
+        _warn_of_lost_images(unseen, images, screen)
         live.kiro.set_model(request.model, request.effort)
         self._turn = Turn(live.kiro, Prompt(text, images=await screen.images(images), must_resume=must_resume))
         live.sent_system_prompt = request.system_prompt
@@ -192,6 +188,17 @@ class Conversation:
 
     async def _ask(self, request: PermissionRequest) -> bool:
         return self._turn is not None and await self._turn.ask(request)
+
+
+def _warn_of_lost_images(unseen: Sequence[Entry], sent: Sequence[str], screen: Screen) -> None:
+    losses = []
+    if left_out := {image for entry in unseen for image in entry.images}.difference(sent):
+        losses.append(f"lacks {len(left_out)} of the earlier ones")
+    if len(sent) > MOST_IMAGES:
+        losses.append(f"may miss the last {len(sent) - MOST_IMAGES} of this message's")
+    if losses:
+        lost = " and ".join(losses)
+        screen.warn(f"Kiro takes {MOST_IMAGES} images at a time, so it {lost}. Attach any that it needs again.")
 
 
 def _was_taken_in(report: TurnReport) -> bool:

@@ -42,7 +42,7 @@ class ServerChooser:
         if record in self._answers or record.exists():
             return self._answers.get(record, True)
         if not screen.can_ask:
-            screen.warn(f"The MCP servers of {path} are not started. To agree to them, run pi here without -p.")
+            screen.warn_once(f"The MCP servers of {path} are not started. To agree to them, run pi here without -p.")
             return False
         answer = await _ask("Start this workspace's MCP servers?", path, _describe_all(servers), record, screen)
         if answer is not None:
@@ -111,7 +111,7 @@ def _read(path: Path, screen: Screen) -> Json:
     try:
         return read_mcp_json(path)
     except KiroError as error:
-        screen.warn(f"A file's MCP servers are left out. {error}")
+        screen.warn_once(f"A file's MCP servers are left out. {error}")
         return {}
 
 

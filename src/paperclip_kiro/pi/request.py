@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from ..contract.config import EFFORTS
-from ..contract.loose import Json, amount_at, text_at
+from ..contract.loose import Json, amount_at, dig, text_at
 from ..contract.model import Model
 
 _USUAL_KEPT_TOKENS = 20_000
@@ -26,8 +26,8 @@ class Request(Model):
     tools: list[PiTool]
     built_in_tools: list[str] | None = None
     """Those of pi's own that are active. An extension that has not been installed anew does not say."""
-    compaction: Json = Field(default_factory=dict)
-    """pi's settings of that name."""
+    compaction: object = None
+    """pi's settings of that name, which pi itself does not check."""
     messages: list[Json] = Field(repr=False)
 
     @property
@@ -44,4 +44,4 @@ class Request(Model):
         kept = amount_at(self.compaction, "keepRecentTokens")
         chars = sum(len(text_at(block, "text")) for message in self.messages for block in message["content"])
         is_long = chars / _CHARS_PER_TOKEN > 2 * (_USUAL_KEPT_TOKENS if kept is None else kept)
-        return is_long and self.compaction.get("enabled") is not False
+        return is_long and dig(self.compaction, "enabled") is not False

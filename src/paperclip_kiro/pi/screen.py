@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from copy import copy
 
 from ..contract.request import Image
-from ..transcript.redaction import printable
+from ..transcript.controls import printable, spelled_out
 from ..worker import Call
 
 # A larger dialog pushes its own choices off a small terminal.
@@ -39,18 +39,21 @@ class Screen:
             self._call.tell("status", printable(text))
 
     def warn(self, text: str) -> None:
-        """Each warning is shown once, though every turn may find its cause again."""
+        self._call.tell("warn", printable(text))
+
+    def warn_once(self, text: str) -> None:
+        """For a cause that every turn may find again."""
         if text not in self._warned:
             self._warned.add(text)
-            self._call.tell("warn", printable(text))
+            self.warn(text)
 
     async def confirm(self, title: str, text: str) -> bool | None:
         """None if the request was aborted before the user answered."""
         if self.aborted.is_set():
             return None
-        text = printable(text)
+        text = spelled_out(text)
         if (start := _what_fits_a_dialog(text)) != text:
-            self._call.tell("question", {"title": title, "text": text})
+            self._call.tell("question", f"{title}\n{text}")
             text = f"{start}\n... All of it is shown above."
         asking = asyncio.create_task(self._call.ask("confirm", title, text))
         aborting = asyncio.create_task(self.aborted.wait())

@@ -112,6 +112,8 @@ class Turn:
             case ToolFinished() if event.call_id not in self._calls_that_pi_draws:
                 output = self._kiro.redactor.excerpt((event.diff or event.output).strip(), _LONGEST_OUTPUT)
                 screen.tool(event.title, "failed" if event.failed else "completed", output)
+            case Notice(level="warning", may_recur=True):
+                screen.warn_once(event.text)
             case Notice(level="warning"):
                 screen.warn(event.text)
 

@@ -49,7 +49,7 @@ class EventStream:
         """Each distinct warning is given once."""
         if hash(text) not in self._warned:
             self._warned.add(hash(text))
-            self.emit(Notice("warning", text))
+            self.emit(Notice("warning", text, may_recur=True))
 
     def note(self, text: str) -> None:
         self.emit(Notice("info", text))
