@@ -137,8 +137,8 @@ def test_a_long_request_is_shown_whole_above_a_short_dialog_that_starts_at_no(ri
         True,
         True,
     )
-    [whole] = events.notices("info")
-    assert " ".join(command.split()) in " ".join(whole.split())
+    [whole] = [e["entry"]["data"] for e in events.of("entry_appended") if e["entry"]["customType"] == "kiro-question"]
+    assert " ".join(command.split()) in " ".join(whole["text"].split())
 
 
 def test_a_warning_about_the_settings_is_shown_once_and_a_denial_each_time(rig, play, configure, start_pi):

@@ -101,7 +101,8 @@ def _record_of(path: Path, definitions: object) -> Path:
 
 
 async def _ask(title: str, path: Path, listed: list[str], record: Path, screen: Screen) -> bool | None:
-    answer = await screen.confirm(title, "\n".join([f"{path} names these. They run with your rights.", *listed]))
+    text = "\n".join([f"{path} names these. They run with your rights.", *listed])
+    answer = await screen.confirm(title, text, may_hold_secrets=True)
     if answer:
         _keep(record, path, screen)
     return answer

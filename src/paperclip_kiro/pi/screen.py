@@ -47,13 +47,17 @@ class Screen:
             self._warned.add(text)
             self.warn(text)
 
-    async def confirm(self, title: str, text: str) -> bool | None:
+    async def confirm(self, title: str, text: str, *, may_hold_secrets: bool = False) -> bool | None:
         """None if the request was aborted before the user answered."""
         if self.aborted.is_set():
             return None
         text = spelled_out(text)
         if (start := _what_fits_a_dialog(text)) != text:
-            self._call.tell("question", f"{title}\n{text}")
+            # pi stores an entry, and puts it above the reply. A notice is not stored, but stays below.
+            if may_hold_secrets:
+                self._call.tell("notice", f"{title}\n{text}")
+            else:
+                self._call.tell("question", {"title": title, "text": text})
             text = f"{start}\n... All of it is shown above."
         asking = asyncio.create_task(self._call.ask("confirm", title, text))
         aborting = asyncio.create_task(self.aborted.wait())

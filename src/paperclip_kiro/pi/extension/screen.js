@@ -3,6 +3,7 @@ import { Text } from "@earendil-works/pi-tui";
 
 // An entry, unlike a message or a tool call, is neither run by pi nor sent to a model.
 const TOOL_ENTRY = "kiro-tool";
+const QUESTION_ENTRY = "kiro-question";
 const COLLAPSED_LINES = 3;
 
 export class Screen {
@@ -13,6 +14,7 @@ export class Screen {
   constructor(pi) {
     this.#pi = pi;
     pi.registerEntryRenderer(TOOL_ENTRY, drawTool);
+    pi.registerEntryRenderer(QUESTION_ENTRY, drawQuestion);
   }
 
   callbacks(signal = undefined) {
@@ -20,8 +22,8 @@ export class Screen {
       tool: (entry) => void (this.context && this.#pi.appendEntry(TOOL_ENTRY, entry)),
       warn: (text) => this.warn(text),
       status: (text) => this.status(text),
-      // Not an entry, which pi would store: a server's command line may hold a key.
-      question: (text) => void this.context?.ui.notify(text, "info"),
+      question: (entry) => void (this.context && this.#pi.appendEntry(QUESTION_ENTRY, entry)),
+      notice: (text) => void this.context?.ui.notify(text, "info"),
       confirm: (title, text) => this.#confirm(`${title}\n${text}`, signal),
     };
   }
@@ -39,6 +41,10 @@ export class Screen {
   async #confirm(question, signal) {
     return (await this.context?.ui.select(question, ["No", "Yes"], { signal, blockedKind: "permission" })) === "Yes";
   }
+}
+
+function drawQuestion({ data: { title, text } }, _, theme) {
+  return new Text(`${theme.fg("accent", `kiro ? ${title}`)}\n${text}`, 1, 0);
 }
 
 function drawTool({ data: { title, status, output = "" } }, { expanded }, theme) {
