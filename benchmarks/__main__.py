@@ -1,6 +1,7 @@
 """`make bench`: prints the tables of docs/performance.md, and fails if a goal is missed. Linux only."""
 
 import json
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -110,6 +111,8 @@ def measure_commands(bench):
     row("`paperclip-kiro usage`, a million ledger rows", f"{usage_ms:.0f} ms", "under 1 s", met=usage_ms < 1000)
 
 
+if not shutil.which("bwrap"):
+    sys.exit("The MCP follow-up is timed with Kiro in its sandbox, and bwrap is not on PATH. Install bubblewrap.")
 with tempfile.TemporaryDirectory(prefix="paperclip-kiro-bench-") as folder:
     bench = Bench(Path(folder))
     compare_heartbeats(bench)
