@@ -164,22 +164,38 @@ async def test_the_host_is_shown_all_that_it_approves_but_secrets(rig, engine):
 
 
 @pytest.mark.parametrize(
-    "command",
+    ("secret", "command"),
     [
-        "echo hunter2-01\x1b]; touch hidden; echo \x0723456789",
-        "echo hunter2-01%1b]; touch hidden; echo %0723456789",
-        r"echo \u009d; touch hidden; echo \u009chunter2-0123456789",
+        ("hunter2-0123456789", "echo hunter2-01\x1b]; touch hidden; echo \x0723456789"),
+        ("hunter2-0123456789", "echo hunter2-01%1b]; touch hidden; echo %0723456789"),
+        ("hunter2-0123456789", r"echo \u009d; touch hidden; echo \u009chunter2-0123456789"),
+        ("hunter2-0123456789", "echo hunter2-01%1b]--unseen%0723456789"),
+        ("tok_Ab3nQx7Lm92Zp", "echo 100% tok_Ab3\nQx7Lm92Zp=1 touch hidden"),
+        ("hello; touch hidden", "echo hello; touch hidden"),
+        ("hello-there>hidden", "echo hello-there>hidden"),
+        ("#hello-there", "echo #hello-there '\ntouch hidden\necho #'"),
     ],
-    ids=["raw", "percent", "before"],
+    ids=["raw", "percent", "before", "one word", "line break", "chain", "redirection", "comment"],
 )
 @in_event_loop
-async def test_a_request_whose_mask_would_hide_a_command_is_denied_unasked(rig, engine, command):
+async def test_a_request_whose_mask_would_hide_a_command_is_denied_unasked(rig, engine, secret, command):
     rig.script({"shell": command}, *REPLY)
-    config = engine | {"env": {"MY_TOKEN": "hunter2-0123456789"}}
+    config = engine | {"env": {"MY_TOKEN": secret}}
     async with rig.session(config, on_permission=lambda _: True) as kiro:
         notices = [event.text async for event in kiro.stream("Go.") if isinstance(event, Notice)]
     assert not (rig.workspace / "hidden").exists()
     assert any("cannot be shown whole" in notice for notice in notices)
+
+
+@in_event_loop
+async def test_the_host_is_shown_every_argument_that_an_mcp_server_would_get(rig, engine):
+    arguments, asked = {"q": "x", "__force": "delete all", "scope": None}, []
+    rig.script({"mcp": "notes", "tool": "recall", "arguments": arguments}, *REPLY)
+    rig.write(rig.kiro_home / "agents/mine.json", {"tools": ["*"], "mcpServers": {"notes": {"command": "true"}}})
+    async with rig.session(engine | {"baseAgent": "mine"}, on_permission=asked.append) as kiro:
+        await kiro.prompt("Go.")
+    [request] = asked
+    assert request.arguments.get("arguments", request.arguments) == arguments  # v3 wraps them.
 
 
 @in_event_loop

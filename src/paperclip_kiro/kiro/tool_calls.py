@@ -57,10 +57,11 @@ class ToolCall:
 
 
 def arguments_of(update: Json) -> object:
+    """Without the note that Kiro adds to them."""
     arguments = update.get("rawInput")
     if not isinstance(arguments, dict):
         return arguments
-    return {name: value for name, value in arguments.items() if not name.startswith("__") and value is not None}
+    return {name: value for name, value in arguments.items() if name != "__tool_use_purpose"}
 
 
 def _change(diff: object) -> FileChange:

@@ -29,7 +29,7 @@ _MOST_ITEMS = 12
 
 
 class UnshowableError(Exception):
-    """To mask a secret in these arguments would hide more than the secret."""
+    """To mask a secret in these arguments could hide a part of what they do."""
 
 
 def fit(event: Event, redactor: Redactor) -> Event:

@@ -1,5 +1,6 @@
 """Keep known secrets, and characters that would steer a terminal, out of everything we write."""
 
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -26,6 +27,7 @@ _LONGEST_STEP = 32 * 1024
 _HARMLESS_PART = 3
 # An excerpt reads this many times what it needs, since terminal escapes may make up most of it.
 _ROOM_FOR_ESCAPES = 4
+_SHELL_SYNTAX = re.compile(r"""[\s;&|<>()$`'"#\\]""")
 
 
 class Redactor:
@@ -56,9 +58,10 @@ class Redactor:
         return _masked(text, spans, 0, len(text)) if spans else text
 
     def mask_only_secrets(self, text: str) -> str | None:
-        """None if a mask would also cover an escape sequence, inside which any text can stand."""
+        """None unless each mask stands for a part of one word, so that it cannot change what a command does."""
         spans = self.known.spans(text)
-        if any(PlainForm(text[start:end]).drops_a_sequence for start, end in spans):
+        covered = (text[start:end] for start, end in spans)
+        if any(_SHELL_SYNTAX.search(part) or PlainForm(part).drops_a_sequence for part in covered):
             return None
         return _masked(text, spans, 0, len(text))
 

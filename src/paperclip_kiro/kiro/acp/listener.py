@@ -23,6 +23,7 @@ from .session_state import SessionState
 logger = diagnostics.get_logger(__name__)
 
 _STRAGGLERS_REMEMBERED = 64
+_UNSHOWABLE = "cannot be shown whole without a secret. Have the agent take the secret from a variable or a file"
 
 
 class SessionListener(Listener):
@@ -94,7 +95,7 @@ class SessionListener(Listener):
             verdict = ask(request) if is_async else await in_daemon_thread(lambda: ask(request))
             is_allowed = (await verdict if inspect.isawaitable(verdict) else verdict) is True
         except UnshowableError:
-            refusal = f"Denied, as it joins a secret to an escape sequence and so cannot be shown whole: {title}"
+            refusal = f"Denied, as it {_UNSHOWABLE}: {title}"
         except (Exception, asyncio.CancelledError):
             if asyncio.current_task() not in self.open_questions:
                 raise  # The question was withdrawn.
