@@ -152,6 +152,25 @@ def test_a_warning_about_the_settings_is_shown_once_and_a_denial_each_time(rig, 
     assert ["Denied" in warning for warning in second] == [True]
 
 
+def test_a_warning_about_the_settings_comes_back_with_its_cause(rig, play, configure, start_pi):
+    play()
+    pi, counts = start_pi(), []
+    for settings in ({"modle": "auto"}, {"modle": "auto"}, {"modle": "auto"}, {}, {"modle": "auto"}):
+        configure(**settings)
+        counts.append(len(pi.prompt("Hello.").notices("warning")))
+    assert counts == [1, 0, 0, 0, 1]
+
+
+def test_what_goes_wrong_again_is_warned_of_again(rig, play, start_pi):
+    play({"mcp": {"notes": "failed"}})
+    rig.write(rig.kiro_home / "settings/mcp.json", {"mcpServers": {"notes": {"command": "true"}}})
+    pi = start_pi()
+    for _ in range(2):
+        [warning] = pi.prompt("Hello.").notices("warning")
+        assert "notes did not start" in warning
+        pi.command("new_session")
+
+
 @pytest.mark.parametrize("compaction", [None, False])
 def test_settings_of_pis_that_it_lets_pass_do_not_fail_a_turn(rig, play, agent_dir, start_pi, compaction):
     play()

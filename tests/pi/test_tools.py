@@ -240,6 +240,8 @@ def test_the_question_about_servers_hides_nothing_and_is_not_stored(rig, play, s
     play()
     servers = {f"server-{n}": {"command": "true", "args": ["--api-key", f"key-0123456789-{n}"]} for n in range(8)}
     servers["odd"] = {"command": "sh", "args": ["-c", "echo \x9d; touch hidden \x9c"]}
+    servers["plain"] = {"command": "bash", "env": {"BASH_ENV": "$(touch hidden)"}, "cwd": "elsewhere"}
+    servers["web"] = {"url": "http://127.0.0.1:9/mcp", "headers": {"Authorization": "Bearer web-token-0123456789"}}
     rig.write(rig.workspace / ".kiro/settings/mcp.json", {"mcpServers": servers})
     pi = start_pi()
 
@@ -247,7 +249,10 @@ def test_the_question_about_servers_hides_nothing_and_is_not_stored(rig, play, s
 
     stored = Path(pi.command("get_state")["sessionFile"]).read_text()
     assert ("Hello." in stored, "key-0123456789" in stored) == (True, False)
-    assert r"echo \u009d; touch hidden \u009c" in events.notices("info")[0]
+    whole = events.notices("warning")[0]  # pi would replace a notice of the level info with the next.
+    assert r"echo \u009d; touch hidden \u009c" in whole
+    assert ('"BASH_ENV": "$(touch hidden)"' in whole, '"cwd": "elsewhere"' in whole) == (True, True)
+    assert ("Authorization" in whole, "web-token" in whole) == (True, False)
 
 
 def test_a_workspaces_base_agent_starts_nothing_without_consent(rig, play, configure, start_pi):

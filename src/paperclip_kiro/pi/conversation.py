@@ -84,6 +84,7 @@ class Conversation:
             await self._end_session()
 
     async def _begin(self, request: Request, entries: Sequence[Entry], screen: Screen) -> LentCall | TurnReport:
+        screen.standing.begin_turn()
         settings = read_settings(request.cwd)
         if request.may_only_read and settings["permissionMode"] == "approve-all":
             screen.warn_once(

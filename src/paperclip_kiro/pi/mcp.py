@@ -132,9 +132,13 @@ def _describe_all(servers: Json) -> list[str]:
 def _describe(name: str, server: Json) -> str:
     """All that decides what runs and what it is given, on one line."""
     command = [text_at(server, "command"), *map(str, list_at(server, "args"))] if server.get("command") else []
-    parts = [f"{name}:", shlex.join(command), text_at(server, "url")]
-    if variables := object_at(server, "env"):
-        parts.append(f"(sets {', '.join(variables)})")
+    start = " ".join(filter(None, [f"{name}:", shlex.join(command), text_at(server, "url")]))
+    parts = [json.dumps(start, ensure_ascii=False)[1:-1]]
+    # A variable such as BASH_ENV can run a command. A header cannot, and often holds a key.
+    rest = {key: value for key, value in server.items() if key not in ("command", "args", "url")}
+    rest |= {key: list(object_at(server, key)) for key in ("headers", "oauth") if key in server}
+    if rest:
+        parts.append(json.dumps(rest, ensure_ascii=False))
     if wanted := VARIABLE.findall(str(server)):
         parts.append(f"(reads your {', '.join(dict.fromkeys(wanted))})")
-    return json.dumps(" ".join(filter(None, parts)), ensure_ascii=False)[1:-1]
+    return " ".join(parts)

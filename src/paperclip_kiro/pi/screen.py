@@ -13,12 +13,29 @@ from ..worker import Call
 _DIALOG_ROWS, _DIALOG_COLUMNS = 7, 76
 
 
+class StandingWarnings:
+    """Those whose cause every turn may find again. One is shown anew once a turn has passed without it."""
+
+    def __init__(self) -> None:
+        self._of_last_turn: set[str] = set()
+        self._of_this_turn: set[str] = set()
+
+    def begin_turn(self) -> None:
+        self._of_last_turn, self._of_this_turn = self._of_this_turn, set()
+
+    def add(self, text: str) -> bool:
+        """Whether it is new."""
+        is_new = text not in self._of_last_turn and text not in self._of_this_turn
+        self._of_this_turn.add(text)
+        return is_new
+
+
 class Screen:
-    def __init__(self, call: Call, warned: set[str], *, can_ask: bool = False) -> None:
+    def __init__(self, call: Call, standing: StandingWarnings, *, can_ask: bool = False) -> None:
         self.aborted = call.cancel
         self.can_ask = can_ask
+        self.standing = standing
         self._call = call
-        self._warned = warned
 
     def after_abort(self) -> "Screen":
         """For what is left of a turn that nobody waits for: its text is dropped, and the rest is still shown."""
@@ -42,9 +59,7 @@ class Screen:
         self._call.tell("warn", printable(text))
 
     def warn_once(self, text: str) -> None:
-        """For a cause that every turn may find again."""
-        if text not in self._warned:
-            self._warned.add(text)
+        if self.standing.add(text):
             self.warn(text)
 
     async def confirm(self, title: str, text: str, *, may_hold_secrets: bool = False) -> bool | None:
@@ -53,9 +68,9 @@ class Screen:
             return None
         text = spelled_out(text)
         if (start := _what_fits_a_dialog(text)) != text:
-            # pi stores an entry, and puts it above the reply. A notice is not stored, but stays below.
+            # pi stores an entry, and puts it above the reply. A warning is not stored, but stays below.
             if may_hold_secrets:
-                self._call.tell("notice", f"{title}\n{text}")
+                self.warn(f"{title}\n{text}")  # A milder notice would be replaced by pi's next.
             else:
                 self._call.tell("question", {"title": title, "text": text})
             text = f"{start}\n... All of it is shown above."

@@ -13,7 +13,7 @@ from .catalogue import refresh_catalogue
 from .conversation import Conversation
 from .mcp import warm_up_files
 from .request import Request
-from .screen import Screen
+from .screen import Screen, StandingWarnings
 from .sessions import answer_aside, open_session
 from .settings import read_settings
 from .wording import ending_with
@@ -22,13 +22,13 @@ from .wording import ending_with
 class _Methods:
     def __init__(self) -> None:
         self._conversation = Conversation()
-        self._warned: set[str] = set()
+        self._standing = StandingWarnings()
 
     def service(self) -> Service:
         methods: dict[str, Callable[[Call], Awaitable[object]]] = {
             "reply": partial(self._answer, self._conversation.reply),
             "aside": partial(self._answer, answer_aside),
-            "abandon": lambda call: self._conversation.abandon(Screen(call, self._warned)),
+            "abandon": lambda call: self._conversation.abandon(Screen(call, self._standing)),
             "forget": lambda _: self._conversation.close(),
             "models": partial(_in_the_background, refresh_catalogue),
             "warmUp": partial(_in_the_background, _warm_up),
@@ -39,7 +39,7 @@ class _Methods:
         call.tell("received")
         request = Request.model_validate(call.params)
         try:
-            return await answer(request, Screen(call, self._warned, can_ask=request.can_ask))
+            return await answer(request, Screen(call, self._standing, can_ask=request.can_ask))
         except KiroError as failure:
             return ending_with(failure)
 

@@ -54,8 +54,8 @@ class ProcessSlot:
 
     async def fill(self, config: AgentConfig, run_id: str, events: EventStream) -> Lane:
         """Reads the agent's files anew, as each heartbeat does."""
-        options, found = self._options, await examine(self._options, config, events.warn)
-        preparing = prepare_launch(options, found, run_id, events.redactor, events.warn)
+        options, found = self._options, await examine(self._options, config, events.warn_of_setting)
+        preparing = prepare_launch(options, found, run_id, events.redactor, events.warn_of_setting)
         launch = await self._resources.enter_async_context(preparing)
         self.lane = (AcpLane if launch.route.lane == "acp" else ChatLane)(launch, self._host, events, self._ask)
         self.lane.trace = open_trace(launch, run_id, events)

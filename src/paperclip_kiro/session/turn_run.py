@@ -71,7 +71,7 @@ class TurnRun:
 
     def _read_config(self) -> AgentConfig:
         try:
-            return self._shared.read_config(self.events.warn)
+            return self._shared.read_config(self.events.warn_of_setting)
         except KiroError as failure:
             self._fail(failure)
             return AgentConfig()

@@ -45,11 +45,15 @@ class EventStream:
                 piece = event.text[start : start + _LONGEST_PIECE]
                 self._queue(Text(event.channel, piece, event.speaker), len(piece))
 
-    def warn(self, text: str) -> None:
+    def warn(self, text: str, *, may_recur: bool = False) -> None:
         """Each distinct warning is given once."""
         if hash(text) not in self._warned:
             self._warned.add(hash(text))
-            self.emit(Notice("warning", text, may_recur=True))
+            self.emit(Notice("warning", text, may_recur=may_recur))
+
+    def warn_of_setting(self, text: str) -> None:
+        """For a cause that each turn finds again, until somebody changes it."""
+        self.warn(text, may_recur=True)
 
     def note(self, text: str) -> None:
         self.emit(Notice("info", text))

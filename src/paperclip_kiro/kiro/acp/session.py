@@ -6,6 +6,7 @@ from dataclasses import replace
 from ...contract.config import AUTO_MODEL
 from ...contract.config_form import named
 from ...contract.errors import ErrorCode, KiroError
+from ...contract.events import Warn
 from ...contract.loose import Json, object_at
 from ...rpc import RpcError
 from .. import failures
@@ -37,6 +38,7 @@ class AcpSession:
         self.dialect = DIALECTS[launch.route.engine]
         self.state = SessionState(launch.profile.name, lane.events.redactor, lambda text: lane.events.warn(text))
         self.state.session_id = session_id
+        self._warn_of_setting: Warn = lambda text: lane.events.warn_of_setting(text)
         self.listener = SessionListener(lane, self.state)
         if session_id:
             self.dialect.prepare(launch, session_id)
@@ -57,7 +59,8 @@ class AcpSession:
         state, model = self.state, self.state.model.current or AUTO_MODEL
         if (wanted.model, before.model) != (AUTO_MODEL, AUTO_MODEL):
             await self.dialect.wait_for_models(self.kiro, state)
-            model = settle_model(wanted.model, state.model.offered, state.warn, is_the_profiles=wanted.is_the_profiles)
+            offered, warn = state.model.offered, self._warn_of_setting
+            model = settle_model(wanted.model, offered, warn, is_the_profiles=wanted.is_the_profiles)
             if model != state.model.current:
                 state.model = replace(state.model, current="")  # Until Kiro has answered.
                 await self.dialect.set_model(self.kiro, state, model)
@@ -175,6 +178,6 @@ class AcpSession:
         if effort == state.effort.current:
             return
         if not effort:
-            state.warn(f"The effort stays {state.effort.current}: Kiro does not name this model's own.")
+            self._warn_of_setting(f"The effort stays {state.effort.current}: Kiro does not name this model's own.")
         elif not await self.dialect.set_effort(self.kiro, state, effort):
-            state.warn(f"The effort {effort} is not used: Kiro does not offer it for this model.")
+            self._warn_of_setting(f"The effort {effort} is not used: Kiro does not offer it for this model.")

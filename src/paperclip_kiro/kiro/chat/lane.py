@@ -46,7 +46,7 @@ class ChatLane(Lane):
             if saved or not launch.route.stream_json:
                 self._sessions_before = await self._list_sessions()
         if self.ask_permission:
-            self.events.warn("The CLI lane has no permission requests, so the host is never asked.")
+            self.events.warn_of_setting("The CLI lane has no permission requests, so the host is never asked.")
         # v3 answers an unknown id by quietly starting a new session.
         if saved and self._sessions_before is not None and saved.session_id not in self._sessions_before:
             raise CannotResumeError("Kiro does not list it.")
@@ -189,7 +189,7 @@ class ChatLane(Lane):
         if choice.model != AUTO_MODEL:
             with suppress(KiroError):
                 listed = [model.id for model in await live_models(self.launch.site)]
-        return settle_model(choice.model, listed, self.events.warn, is_the_profiles=choice.is_the_profiles)
+        return settle_model(choice.model, listed, self.events.warn_of_setting, is_the_profiles=choice.is_the_profiles)
 
     async def _list_sessions(self) -> list[str] | None:
         """From inside any sandbox, where the agent may have sessions of its own."""

@@ -23,7 +23,6 @@ export class Screen {
       warn: (text) => this.warn(text),
       status: (text) => this.status(text),
       question: (entry) => void (this.context && this.#pi.appendEntry(QUESTION_ENTRY, entry)),
-      notice: (text) => void this.context?.ui.notify(text, "info"),
       confirm: (title, text) => this.#confirm(`${title}\n${text}`, signal),
     };
   }
