@@ -87,6 +87,32 @@ def test_a_killed_heartbeat_keeps_the_credits_that_kiro_had_reported(rig):
     assert used("local") == D("0.4")
 
 
+FORKING_HOST = """
+import asyncio, json, os, sys
+from paperclip_kiro import KiroSession, Text
+
+async def main():
+    async for event in KiroSession(json.loads(sys.argv[1])).stream("Go."):
+        if isinstance(event, Text) and os.fork() == 0:
+            print("forked", flush=True)
+            sys.stdin.read()
+            os._exit(0)
+
+asyncio.run(main())
+"""
+
+
+def test_a_fork_of_a_killed_host_keeps_neither_kiro_nor_the_turn_alive(rig):
+    rig.script({"say": "Working."}, {"hang": True})
+    command = [sys.executable, "-c", FORKING_HOST, json.dumps(rig.config)]
+    with subprocess.Popen(command, cwd="/", stdin=subprocess.PIPE, stdout=subprocess.PIPE) as host:
+        assert host.stdout.readline() == b"forked\n"
+        host.kill()
+        host.wait()
+        assert runs("outcome") == [("interrupted",)]
+        wait_until(lambda: not rig.survivors())
+
+
 def found_by_another_process():
     return json.loads(subprocess.check_output([COMMAND, "runs", "--json"]))["runs"][0]["outcome"]
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from filelock import lock_descriptor
 
 from ..contract.errors import storage_error
+from ..forks import keep_from_forks
 from .records import now
 
 
@@ -34,6 +35,10 @@ class Lease:
             unnamed.rename(self._folder)
         except OSError as error:
             raise storage_error(f"make a folder in {runs}", error) from None
+        keep_from_forks(self)
+
+    def fileno(self) -> int:
+        return self.descriptor
 
     def cover(self, run_id: str) -> None:
         try:
@@ -53,7 +58,8 @@ class Lease:
         )
 
     def release(self) -> None:
-        os.close(self.descriptor)
+        descriptor, self.descriptor = self.descriptor, -1
+        os.close(descriptor)
         remove(self._folder)
 
 

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 from .. import diagnostics
 from ..contract.errors import storage_error
+from ..forks import keep_from_forks
 from .entry import Entry
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ _POLL_SECONDS = 0.002
 
 # This process's pages, by path, which need neither reading nor probing.
 _own_pages: dict[str, "Page"] = {}
+os.register_at_fork(after_in_child=_own_pages.clear)
 
 
 class Page:
@@ -41,11 +43,15 @@ class Page:
         self._folder = folder
         self._path = f"{folder}/{uuid.uuid4().hex}{_SUFFIX}"
         self._turns = threading.Lock()
-        self._descriptor: int | None = None
+        self._descriptor = -1
+        keep_from_forks(self)
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     @property
     def is_running(self) -> bool:
-        return self._descriptor is not None and self.entry is not None and self.entry.outcome == "running"
+        return self._descriptor >= 0 and self.entry is not None and self.entry.outcome == "running"
 
     def write(self, entry: Entry) -> None:
         """Outlives a kill when this returns. Only the first call does more than append a line."""
@@ -82,13 +88,13 @@ class Page:
         with self._turns:
             if is_booked:
                 _remove(self._path)
-            if self._descriptor is not None:
-                os.close(self._descriptor)
-            self._descriptor = None
+            descriptor, self._descriptor = self._descriptor, -1
+            if descriptor >= 0:
+                os.close(descriptor)
             _own_pages.pop(self._path, None)
 
     def _open(self) -> int:
-        if self._descriptor is None:
+        if self._descriptor < 0:
             _make(self._folder)
             _own_pages[self._path] = self
             self._descriptor = _open_with_lease(self._path)

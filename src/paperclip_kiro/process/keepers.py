@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
+from ..forks import keep_from_forks
+
 # Imported, since a script would be compiled anew each time, and without its package.
 _START = "import sys; sys.path.append(sys.argv[1]); import keeper; getattr(keeper, sys.argv[2])(int(sys.argv[3]))"
 
@@ -45,7 +47,7 @@ class _Nursery:
                 return None
             finally:
                 theirs.close()
-            return ours
+            return keep_from_forks(ours)
 
     @staticmethod
     def _start() -> socket.socket:
@@ -99,7 +101,7 @@ def _is_waiting(lifeline: socket.socket) -> bool:
 def _start_python(role: str) -> tuple[socket.socket, subprocess.Popen[bytes]]:
     ours, theirs = socket.socketpair()
     try:
-        return ours, subprocess.Popen(
+        return keep_from_forks(ours), subprocess.Popen(
             [sys.executable, "-I", "-S", "-c", _START, os.path.dirname(__file__), role, str(theirs.fileno())],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,

@@ -3,6 +3,8 @@
 import asyncio
 import os
 
+from ..forks import keep_from_forks
+
 # All that a pipe holds. For a larger buffer, the C library would map fresh memory at each read.
 _READ_BYTES = 64 * 1024
 # A child that asks and asks without reading its answers gets no more than this.
@@ -73,6 +75,10 @@ class PipeWriter:
         self._descriptor = descriptor
         self._unsent = bytearray()
         self._closing = self._is_watching = False
+        keep_from_forks(self)
+
+    def fileno(self) -> int:
+        return self._descriptor
 
     @property
     def is_open(self) -> bool:
@@ -91,8 +97,8 @@ class PipeWriter:
     def close(self) -> None:
         if self._descriptor >= 0:
             self._watch(False)
-            os.close(self._descriptor)
-            self._descriptor = -1
+            descriptor, self._descriptor = self._descriptor, -1
+            os.close(descriptor)
             self._unsent.clear()
 
     def _flush(self) -> None:
