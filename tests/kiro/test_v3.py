@@ -1,8 +1,11 @@
 """What v3 needs on the wire: hooks, leases, models, errors, versions and time-outs."""
 
+import json
+
 import pytest
 
-from tests.rig import REPLY, ROUTES
+from paperclip_kiro import Surroundings
+from tests.rig import REPLY, ROUTES, in_event_loop
 
 V3 = ROUTES["v3"]
 TRANSIENT = "transient_upstream"
@@ -38,9 +41,26 @@ def test_a_session_held_elsewhere_is_retried_and_then_replaced(rig, times, is_ke
     assert (len(rig.prompts), second.credits) == (2, 0.25)
 
 
-def test_the_lease_of_a_killed_engine_does_not_strand_the_task(rig):
+def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
     rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
-    rig.run(V3, rig.run(V3).session).ok()
+    crashed = rig.run(V3)
+    assert rig.run(V3, crashed.session).ok().session["acpSessionId"] == crashed.session["acpSessionId"]
+
+
+@pytest.mark.parametrize("sandbox", [[], ["/usr/bin/env"]], ids=["plain", "wrapped"])
+@in_event_loop
+async def test_the_lease_of_a_living_engine_stays(rig, sandbox):
+    rig.script(version="3.5.0")
+    around = Surroundings(sandbox=sandbox)
+    async with rig.session(V3, surroundings=around) as holder:
+        first = await holder.prompt("One.")
+        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        if sandbox:  # There the pid is a namespace's, and says nothing outside it.
+            lease.write_text(json.dumps(json.loads(lease.read_text()) | {"pid": 2**22 + 1}))
+        before = lease.read_text()
+        async with rig.session(V3, session_params=first.session_params, surroundings=around) as rival:
+            assert not (await rival.prompt("Two.")).resumed
+        assert lease.read_text() == before
 
 
 @pytest.mark.parametrize(("version", "closes"), [("3.1.0", 1), ("2.35.0", 0)])

@@ -1,4 +1,4 @@
-"""A v2 that is killed leaves a lock on its session, and no later one loads that session."""
+"""A Kiro that is killed leaves its session locked: v2 for good, and v3, by its lease, for minutes."""
 
 import json
 import os
@@ -23,15 +23,19 @@ def clear_stale_lock(launch: "Launch", session_id: str) -> None:
     """Call it before Kiro is started. A lock that may have a living holder stays."""
     if "/" in session_id:
         return
-    lock = launch.sessions_folder / "cli" / f"{session_id}.lock"
+    is_lease = launch.route.engine == "v3"
+    if is_lease:
+        lock = launch.sessions_folder.parent / "session-leases" / f"{session_id}.lease"
+    else:
+        lock = launch.sessions_folder / "cli" / f"{session_id}.lock"
     with suppress(OSError, ValueError, RecursionError, KiroError):
         made_at = lock.lstat().st_mtime
         pid = amount_at(json.loads(read_text(lock, ErrorCode.STORAGE)), "pid")
-        if pid and not _may_be_held(launch, int(pid), made_at):
+        if pid and not _may_be_held(launch, int(pid), made_at, is_lease):
             lock.unlink()
 
 
-def _may_be_held(launch: "Launch", pid: int, made_at: float) -> bool:
+def _may_be_held(launch: "Launch", pid: int, made_at: float, is_lease: bool) -> bool:
     import psutil
 
     agent, cwd = _PROFILE_DIGEST.split(launch.profile.name)[0], os.path.realpath(launch.site.cwd)
@@ -45,6 +49,8 @@ def _may_be_held(launch: "Launch", pid: int, made_at: float) -> bool:
         # In a sandbox the pid is its namespace's. The holder is then a Kiro of this agent that was just starting.
         was_starting = age < max(launch.config.startup_timeout_sec, _USUAL_STARTUP_SECONDS)
         runs_agent = is_kiro and any(_PROFILE_DIGEST.split(word)[0] == agent for word in words)
-        if launch.sandbox and was_starting and runs_agent and process.info["cwd"] == cwd:
+        # A lease may be renewed at any age, and v3's command line need not name the agent.
+        could_hold = is_kiro if is_lease else was_starting and runs_agent
+        if launch.sandbox and could_hold and process.info["cwd"] == cwd:
             return True
     return False

@@ -11,7 +11,6 @@ from ...contract.config import AUTO_MODEL, Engine
 from ...contract.loose import Json, dig, text_at
 from ...credits.balance import Balance
 from ...rpc import RpcError
-from ..stale_lock import clear_stale_lock
 from ..usage import balance_from_json
 from .connection import Connection
 from .session_state import SessionState
@@ -28,10 +27,6 @@ _LONGEST_COMMAND_MS = 1_800_000
 
 class Dialect(ABC):
     engine: Engine
-
-    def prepare(self, launch: Launch, session_id: str) -> None:
-        """Before a process is started that is to load this session."""
-        return
 
     def flags(self, launch: Launch, choice: ModelChoice) -> list[str]:
         return []
@@ -85,9 +80,6 @@ class Dialect(ABC):
 
 class V2(Dialect):
     engine: Engine = "v2"
-
-    def prepare(self, launch: Launch, session_id: str) -> None:
-        clear_stale_lock(launch, session_id)
 
     def flags(self, launch: Launch, choice: ModelChoice) -> list[str]:
         return launch.agent_flags(choice.model, choice.effort)

@@ -12,6 +12,7 @@ from ...rpc import RpcError
 from .. import failures
 from ..lane import LOCK_RETRY_SECONDS, CannotResumeError, Lane, ModelChoice
 from ..models import settle_model
+from ..stale_lock import clear_stale_lock
 from .connection import Connection
 from .dialects import DIALECTS, PROOF_SECONDS, dialect_for
 from .listener import SessionListener
@@ -41,7 +42,7 @@ class AcpSession:
         self._warn_of_setting: Warn = lambda text: lane.events.warn_of_setting(text)
         self.listener = SessionListener(lane, self.state)
         if session_id:
-            self.dialect.prepare(launch, session_id)
+            clear_stale_lock(launch, session_id)
         command = launch.command("acp", *launch.route.engine_flags, *self.dialect.flags(launch, choice))
         self.kiro = Connection(command, self.listener, lane.trace)
 
