@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paperclip_kiro import ExecutionContext, ExecutionResult, Host, hookimpl
+from paperclip_kiro import ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
 from paperclip_kiro.contract.session import HistoryMark, SavedSession
 from tests.rig import adapter
 from tests.strategies import any_text, json_values
@@ -47,6 +47,12 @@ class NeedlesslyAsync(Echo):
     async def host_tools(self): ...
 
 
+class AsyncGenerator(Echo):
+    @hookimpl
+    async def host_tools(self):
+        yield
+
+
 class AsyncWrapper(Echo):
     @hookimpl(wrapper=True)
     async def list_skills(self):
@@ -59,6 +65,7 @@ class AsyncWrapper(Echo):
         (WrongArgument, "list_models"),
         (Misspelt, "veto_toolcall"),
         (NeedlesslyAsync, "host_tools"),
+        (AsyncGenerator, "host_tools"),
         (AsyncWrapper, "list_skills"),
     ],
 )
@@ -82,6 +89,38 @@ def test_an_installed_plugin_with_a_wrong_hook_costs_only_itself(tmp_path, monke
     assert "exeucte" in caplog.text
     with pytest.raises(LookupError, match="exeucte"):
         host.adapter("misspelt")
+
+
+def test_a_wrappers_lines_are_masked_and_name_their_run(rig, caplog):
+    def tell(context):
+        diagnostics.get_logger("a_plugin").warning("Saw %s", context.config["env"])
+        return (yield)
+
+    class Telling:
+        @hookimpl(wrapper=True)
+        def execute(self, context):
+            return (yield from tell(context))
+
+        @hookimpl(wrapper=True)
+        def list_skills(self, context):
+            return (yield from tell(context))
+
+    host = Host()
+    host.register(Telling(), "telling")
+    context = rig.context({"env": {"MY_TOKEN": "hunter2-0123456789"}}, run_id="run-1")
+    asyncio.run(host.adapter("kiro_acp").execute(context))
+    asyncio.run(host.adapter("kiro_acp").list_skills(context))
+    masked = "Saw {'MY_TOKEN': '***REDACTED***'}"
+    assert [(record.message, record.run_id) for record in caplog.records] == [(masked, "run-1"), (masked, None)]
+
+
+@pytest.mark.parametrize("callback", ["on_spawn", "on_event", "on_provider_stopped"])
+def test_the_line_about_a_failed_callback_names_its_run(rig, caplog, callback):
+    async def fail(*_):
+        raise RuntimeError
+
+    rig.run(controls={callback: fail}, run_id="run-1").ok()
+    assert {record.run_id for record in caplog.records} == {"run-1"}
 
 
 def signing(mark, **order):

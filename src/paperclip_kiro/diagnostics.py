@@ -29,10 +29,12 @@ class Subject:
 
 
 _subject: ContextVar[Subject | None] = ContextVar("subject", default=None)
+_loggers: set[logging.Logger] = set()
+_is_debugging = False
 
 
 @contextmanager
-def about_run(run_id: str, redactor: "Redactor") -> Iterator[Subject]:
+def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
     """Covers the lines of this block, and of the tasks that are started in it."""
     token = _subject.set(subject := Subject(run_id, redactor))
     try:
@@ -45,6 +47,9 @@ def get_logger(name: str) -> logging.Logger:
     """A logger whose records are stamped and masked before any handler sees them, a host's included."""
     logger = logging.getLogger(name)
     logger.addFilter(_stamp_and_mask)
+    _loggers.add(logger)
+    if _is_debugging:
+        logger.setLevel(logging.DEBUG)
     return logger
 
 
@@ -56,14 +61,16 @@ def debug(event: str, /, **fields: object) -> None:
 
 def configure(prefix: str = "") -> None:
     """Send warnings to stderr, each after `prefix`, and debug lines too if the environment asks for them."""
+    global _is_debugging
     wanted = os.environ.get(DEBUG_VARIABLE, "").strip().lower()
     handler = logging.StreamHandler(sys.stderr)
     handler.addFilter(_stamp_and_mask)
     handler.setFormatter(_Plain(f"{prefix}%(message)s") if wanted in _OFF else _Structured(as_json=wanted == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    if wanted not in _OFF:
-        # Ours alone: the libraries' debug lines hold requests and their headers.
-        _debug_logger.setLevel(logging.DEBUG)
+    if _is_debugging := wanted not in _OFF:
+        # Ours and the plugins' alone: the libraries' debug lines hold requests and their headers.
+        for logger in _loggers:
+            logger.setLevel(logging.DEBUG)
 
 
 def _stamp_and_mask(record: logging.LogRecord) -> bool:

@@ -84,7 +84,8 @@ class Adapter:
         controls = controls or Controls()
         tools, veto = _with_plugin_tools(self._manager, context, controls.tools, controls.veto)
         controls = replace(controls, tools=tools, veto=veto)
-        return cast(ExecutionResult, await _settled(self._call("execute", context=context, controls=controls)))
+        with diagnostics.about_run(context.run_id, redactor_for(context)):
+            return cast(ExecutionResult, await _settled(self._call("execute", context=context, controls=controls)))
 
     async def test_environment(self, context: AgentContext | None = None) -> SelfTestReport:
         return cast(SelfTestReport, await self._ask("test_environment", context))
@@ -117,7 +118,9 @@ class Adapter:
         return cast(SessionCodec, self._call("session_codec"))
 
     async def _ask(self, hook: str, context: AgentContext | None, **more: object) -> object:
-        return await _settled(self._call(hook, context=context or AgentContext(), **more))
+        context = context or AgentContext()
+        with diagnostics.about_run(None, redactor_for(context)):
+            return await _settled(self._call(hook, context=context, **more))
 
     def _call(self, hook: str, **arguments: object) -> object:
         """Every plugin takes part but the other adapters."""
@@ -137,11 +140,12 @@ def _answering(hook: pluggy.HookCaller) -> list[pluggy.HookImpl]:
 
 
 def _refuse_misplaced_async(manager: pluggy.PluginManager, plugin: object) -> None:
-    for name in hookspecs.NEVER_AWAITED:
-        for one in getattr(manager.hook, name).get_hookimpls():
-            if one.plugin is plugin and inspect.iscoroutinefunction(one.function):
-                message = f"The hook {name!r} of the plugin {one.plugin_name!r} is async. Define it with a plain def."
-                raise pluggy.PluginValidationError(plugin, message)
+    for hook in manager.get_hookcallers(plugin) or ():
+        for one in (one for one in hook.get_hookimpls() if one.plugin is plugin):
+            is_never_awaited = inspect.iscoroutinefunction(one.function) and hook.name in hookspecs.NEVER_AWAITED
+            if is_never_awaited or inspect.isasyncgenfunction(one.function):
+                which = f"The hook {hook.name!r} of the plugin {one.plugin_name!r}"
+                raise pluggy.PluginValidationError(plugin, f"{which} is async. Define it with a plain def.")
 
 
 def _with_plugin_tools(

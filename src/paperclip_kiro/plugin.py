@@ -1,7 +1,6 @@
 """The `kiro_acp` entry point."""
 
-import logging
-
+from . import diagnostics
 from .contract import config_form
 from .contract.errors import KiroError
 from .contract.reports import (
@@ -24,7 +23,7 @@ from .launch.site import site_of
 from .launch.skills import skill_snapshot
 from .selftest import run_selftest
 
-logger = logging.getLogger(__name__)
+logger = diagnostics.get_logger(__name__)
 
 
 @hookimpl

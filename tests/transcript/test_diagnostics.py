@@ -71,6 +71,17 @@ def test_text_lines_do_too(debug):
     assert written.count("RuntimeError: refused ***REDACTED***") == 2
 
 
+def test_a_plugins_debug_lines_are_written_too_whenever_it_was_loaded():
+    setup = """
+early = diagnostics.get_logger("early_plugin")
+diagnostics.configure()
+early.debug("Early.")
+diagnostics.get_logger("late_plugin").debug("Late.")
+"""
+    assert [json.loads(line)["event"] for line in play(setup, "json")[0].splitlines()[:2]] == ["Early.", "Late."]
+    assert "Late." not in play(setup)[0]
+
+
 def test_without_the_setting_there_are_only_warnings_and_structlog_is_not_loaded():
     written, is_loaded = play("diagnostics.configure('kiro: %(levelname)s ')")
     assert "kiro: ERROR It failed with ***REDACTED*** (run run-2)\nTraceback" in written

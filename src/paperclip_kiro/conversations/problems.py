@@ -4,16 +4,16 @@ The core's messages about a run can quote paths, session ids and Kiro's output. 
 our words, and the run's result gives the cause apart, as `detail`.
 """
 
-import logging
 import secrets
 import traceback
 from enum import StrEnum, auto
 
+from .. import diagnostics
 from ..contract.config_form import named
 from ..contract.errors import ErrorCode
 from ..contract.model import Model
 
-logger = logging.getLogger(__name__)
+logger = diagnostics.get_logger(__name__)
 
 
 class Code(StrEnum):

@@ -8,7 +8,8 @@ from typing import TypeVar
 from ..contract.loose import Json
 from .redaction import Redactor
 
-logger = logging.getLogger(__name__)
+# The package's own, whose lines `diagnostics` stamps. That module lies above this one.
+logger = logging.getLogger("paperclip_kiro")
 
 T = TypeVar("T")
 HOST_CALLBACK_SECONDS = 30.0
