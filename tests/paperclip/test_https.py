@@ -35,3 +35,13 @@ def test_an_unknown_certificate_gets_no_token_until_the_printed_remedy_is_applie
         worker.run(run_id="run-2")
     [request] = sink.requests
     assert (request["body"]["heartbeatRunId"], request["headers"]["Authorization"]) == ("run-2", f"Bearer {RUN_TOKEN}")
+
+
+def test_a_command_reaches_it_once_the_printed_remedy_is_applied(rig, sink, authority, monkeypatch, tmp_path):
+    sink.answer(200, [])
+    assert "SSL_CERT_FILE" in rig.cli("resume", "--url", sink.url).stderr
+
+    authority.cert_pem.write_to_path(tmp_path / "authority.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
+    assert rig.cli("resume", "--url", sink.url).returncode == 0
+    assert sink.requests

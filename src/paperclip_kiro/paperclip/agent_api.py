@@ -48,15 +48,19 @@ async def call_as_agent(
     try:
         status, answer = await in_daemon_thread(exchange)
     except ssl.SSLCertVerificationError as error:
-        raise PaperclipError(
-            f"The certificate of {server} is not trusted ({error.verify_message}). "
-            "If it is from your own authority, start Paperclip with SSL_CERT_FILE naming a bundle that includes it."
-        ) from None
+        raise untrusted_certificate(str(server), error.verify_message, "start Paperclip") from None
     except (OSError, http.client.HTTPException, ValueError) as error:
         raise PaperclipError(f"Paperclip did not answer ({type(error).__name__}).") from None
     if not 200 <= status < 300:
         raise PaperclipError(f"Paperclip refused ({status}): {text_at(answer, 'error') or answer}", status)
     return answer
+
+
+def untrusted_certificate(server: str, reason: str, action: str) -> PaperclipError:
+    return PaperclipError(
+        f"The certificate of {server} is not trusted ({reason}). Use an address that it names, and if it is from "
+        f"your own authority, {action} with SSL_CERT_FILE naming a bundle that includes it."
+    )
 
 
 def route_of(path: tuple[str, ...]) -> str:

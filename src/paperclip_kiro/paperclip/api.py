@@ -6,7 +6,7 @@ from typing import Any
 from ..contract.loose import Json, text_at
 from ..launch.endpoint import Origin, is_loopback, server_endpoint
 from .agent_api import PaperclipError as PaperclipError
-from .agent_api import route_of
+from .agent_api import route_of, untrusted_certificate
 
 TOKEN_VARIABLES = ("PAPERCLIP_BOARD_TOKEN", "PAPERCLIP_API_KEY")
 
@@ -25,7 +25,11 @@ class Board:
             raise PaperclipError(f"The board token has characters that no token has. Set {TOKEN_VARIABLES[0]} again.")
         headers = {"Authorization": f"Bearer {token}"} if token else {}
         try:
-            self._client = httpx.Client(headers=headers, timeout=60, trust_env=not is_loopback(origin.host))
+            # Loopback goes past any proxy, but not past SSL_CERT_FILE, which `trust_env` covers too.
+            verify = httpx.create_ssl_context() if origin.scheme == "https" else True
+            self._client = httpx.Client(
+                headers=headers, timeout=60, verify=verify, trust_env=not is_loopback(origin.host)
+            )
         except (ImportError, ValueError, httpx.InvalidURL):
             # httpx's own words would show the proxy's address, which may hold a password.
             raise PaperclipError(
@@ -42,6 +46,8 @@ class Board:
         try:
             response = self._client.request(method, self.url + route, json=body, params=query)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if "CERTIFICATE_VERIFY_FAILED" in str(error):
+                raise untrusted_certificate(self.url, str(error), "run this") from None
             raise PaperclipError(f"Cannot reach Paperclip at {self.url}: {error}. Start it, or pass --url.") from None
         try:
             answer = response.json()
