@@ -7,7 +7,16 @@ from .version import __version__
 
 if TYPE_CHECKING:
     from .contract.errors import ErrorCode, KiroError
-    from .contract.events import ContextUsed, Notice, PermissionRequest, SessionReady, Text, ToolFinished, ToolStarted
+    from .contract.events import (
+        ContextUsed,
+        FileChange,
+        Notice,
+        PermissionRequest,
+        SessionReady,
+        Text,
+        ToolFinished,
+        ToolStarted,
+    )
     from .contract.reports import (
         Check,
         ConfigSchema,
@@ -34,11 +43,11 @@ if TYPE_CHECKING:
         Runtime,
         RuntimeMcpServer,
     )
-    from .contract.result import ExecutionResult, TokenUsage
+    from .contract.result import CostEstimate, ExecutionResult, TokenUsage
     from .contract.session import SessionCodec
     from .contract.surroundings import Surroundings, Workspace
-    from .credits.accountant import Bill
-    from .credits.balance import Balance
+    from .credits.balance import Balance, Bonus
+    from .credits.bill import Bill, Estimate
     from .credits.pricing import Price
     from .hookspecs import hookimpl
     from .host import Adapter, Host
@@ -55,14 +64,18 @@ __all__ = [
     "Balance",
     "Bill",
     "BlockingKiroSession",
+    "Bonus",
     "Check",
     "ConfigSchema",
     "ContextUsed",
     "Controls",
+    "CostEstimate",
     "ErrorCode",
+    "Estimate",
     "ExecutionContext",
     "ExecutionResult",
     "Exit",
+    "FileChange",
     "FormField",
     "FormOption",
     "Host",
@@ -117,7 +130,7 @@ _HOMES = (
     "process.tree",
     "credits.balance",
     "credits.pricing",
-    "credits.accountant",
+    "credits.bill",
     "session.report",
     "session.kiro_session",
     "session.blocking",

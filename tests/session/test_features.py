@@ -4,6 +4,8 @@ import asyncio
 import os
 import signal
 import threading
+from dataclasses import is_dataclass
+from typing import get_type_hints
 
 import psutil
 import pytest
@@ -36,8 +38,9 @@ def test_what_was_public_stays_so_and_every_type_that_a_hook_or_turn_gives_has_j
     def classes_in(annotation):
         if getattr(annotation, "__module__", "").startswith("paperclip_kiro") and isinstance(annotation, type):
             yield annotation
-            fields = getattr(annotation, "model_fields", {}).values()
-            yield from (found for field in fields if not field.exclude for found in classes_in(field.annotation))
+            fields = [field.annotation for field in getattr(annotation, "model_fields", {}).values()]
+            fields += get_type_hints(annotation).values() if is_dataclass(annotation) else []
+            yield from (found for field in fields for found in classes_in(field))
         yield from (found for part in getattr(annotation, "__args__", ()) for found in classes_in(part))
 
     hooks = [hook for hook in vars(hookspecs).values() if hasattr(hook, "paperclip_spec")]

@@ -160,6 +160,7 @@ async def test_a_kiro_that_ignores_the_cancel_is_replaced(rig, engine):
 @pytest.mark.parametrize("end", ["killed", "idle"])
 @in_event_loop
 async def test_a_kiro_that_has_gone_is_started_again_and_resumes(rig, engine, end):
+    rig.script(version="3.5.0")  # From which a killed v3 leaves a lease.
     async with rig.session(engine, keep_alive_sec=0.2 if end == "idle" else 600) as kiro:
         first = await kiro.prompt("One.")
         if end == "killed":
@@ -256,3 +257,12 @@ async def test_each_turn_warns_of_a_misspelt_setting(rig):
         await kiro.prompt("Nobody reads this turn's events.")
         notices = [event.text async for event in kiro.stream("Go.") if isinstance(event, Notice)]
     assert ['"permisionMode" is unknown' in text for text in notices] == [True]
+
+
+@in_event_loop
+async def test_a_change_of_model_leaves_the_turn_that_has_begun_alone(rig, engine):
+    async with rig.session(engine) as kiro:
+        begun = kiro.stream("One.")
+        kiro.set_model("claude-opus-5")
+        models = [(await begun.report()).model, (await kiro.prompt("Two.")).model]
+    assert models == ["auto", "claude-opus-5"]

@@ -45,6 +45,7 @@ class Exchange:
         self._turn = turn
         self._events = events
         self._accountant = accountant
+        self._model_change = shared.model_change
         self._is_fresh = self._is_journalled = False
         self.lane: Lane | None = None
         self.choice = ModelChoice(config.model, config.effort)
@@ -115,7 +116,7 @@ class Exchange:
         self._events.note(f"Starting a fresh session: {reason}")
 
     def _choose_model(self, lane: Lane) -> ModelChoice:
-        config, change = self._config, self._shared.model_change
+        config, change = self._config, self._model_change
         is_the_profiles = config.model == AUTO_MODEL
         self.choice = change or ModelChoice(lane.launch.blueprint.model, config.effort, is_the_profiles)
         return self.choice
