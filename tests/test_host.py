@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paperclip_kiro import ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
+from paperclip_kiro import AgentContext, ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
 from paperclip_kiro.contract.session import HistoryMark, SavedSession
 from tests.rig import adapter
 from tests.strategies import any_text, json_values
@@ -112,6 +112,20 @@ def test_a_wrappers_lines_are_masked_and_name_their_run(rig, caplog):
     asyncio.run(host.adapter("kiro_acp").list_skills(context))
     masked = "Saw {'MY_TOKEN': '***REDACTED***'}"
     assert [(record.message, record.run_id) for record in caplog.records] == [(masked, "run-1"), (masked, None)]
+
+
+def test_a_hook_that_is_called_during_a_run_keeps_that_runs_masks_and_id(rig, caplog):
+    class Telling:
+        @hookimpl(wrapper=True)
+        def list_skills(self):
+            diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789")
+            return (yield)
+
+    host = Host()
+    host.register(Telling(), "telling")
+    controls = {"on_spawn": lambda _: host.adapter("kiro_acp").list_skills(AgentContext())}
+    rig.run({"env": {"MY_TOKEN": "hunter2-0123456789"}}, controls=controls, run_id="run-1").ok()
+    assert [(record.message, record.run_id) for record in caplog.records] == [("Saw ***REDACTED***", "run-1")]
 
 
 @pytest.mark.parametrize("callback", ["on_spawn", "on_event", "on_provider_stopped"])

@@ -7,7 +7,7 @@ import logging
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cached_property
@@ -41,6 +41,13 @@ def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
         yield subject
     finally:
         _subject.reset(token)
+
+
+def about_agent(redactor: "Redactor") -> AbstractContextManager[Subject]:
+    """For work that is no run. If a run asks for it, that run's id and secrets still apply."""
+    if outer := _subject.get():
+        redactor.add(outer.redactor.known.secrets)
+    return about_run(outer.run_id if outer else None, redactor)
 
 
 def get_logger(name: str) -> logging.Logger:

@@ -119,7 +119,7 @@ class Adapter:
 
     async def _ask(self, hook: str, context: AgentContext | None, **more: object) -> object:
         context = context or AgentContext()
-        with diagnostics.about_run(None, redactor_for(context)):
+        with diagnostics.about_agent(redactor_for(context)):
             return await _settled(self._call(hook, context=context, **more))
 
     def _call(self, hook: str, **arguments: object) -> object:
