@@ -1,6 +1,8 @@
 """What v3 needs on the wire: hooks, leases, models, errors, versions and time-outs."""
 
 import json
+import os
+import signal
 
 import pytest
 
@@ -45,6 +47,17 @@ def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
     rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
     crashed = rig.run(V3)
     assert rig.run(V3, crashed.session).ok().session["acpSessionId"] == crashed.session["acpSessionId"]
+
+
+@in_event_loop
+async def test_a_killed_engine_in_a_sandbox_resumes_beside_another_kiro(rig):
+    rig.script(version="3.5.0")
+    around = Surroundings(sandbox=["/usr/bin/env"])
+    async with rig.session(V3, surroundings=around) as neighbour, rig.session(V3, surroundings=around) as kiro:
+        await neighbour.prompt("Stay.")
+        await kiro.prompt("One.")
+        os.kill(rig.prompts[-1]["pid"], signal.SIGKILL)
+        assert (await kiro.prompt("Two.")).resumed
 
 
 @pytest.mark.parametrize("sandbox", [[], ["/usr/bin/env"]], ids=["plain", "wrapped"])

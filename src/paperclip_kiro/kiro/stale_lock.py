@@ -4,6 +4,7 @@ import json
 import os
 import re
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..contract.errors import ErrorCode, KiroError
@@ -21,21 +22,29 @@ _PROFILE_DIGEST = re.compile(r"-[0-9a-f]{12}(?:-|$)")
 
 def clear_stale_lock(launch: "Launch", session_id: str) -> None:
     """Call it before Kiro is started. A lock that may have a living holder stays."""
-    if "/" in session_id:
-        return
-    is_lease = launch.route.engine == "v3"
-    if is_lease:
-        lock = launch.sessions_folder.parent / "session-leases" / f"{session_id}.lease"
-    else:
-        lock = launch.sessions_folder / "cli" / f"{session_id}.lock"
     with suppress(OSError, ValueError, RecursionError, KiroError):
+        lock = _lock_of(launch, session_id)
         made_at = lock.lstat().st_mtime
         pid = amount_at(json.loads(read_text(lock, ErrorCode.STORAGE)), "pid")
-        if pid and not _may_be_held(launch, int(pid), made_at, is_lease):
+        if pid and not _may_be_held(launch, int(pid), made_at):
             lock.unlink()
 
 
-def _may_be_held(launch: "Launch", pid: int, made_at: float, is_lease: bool) -> bool:
+def clear_own_lock(launch: "Launch", session_id: str) -> None:
+    """For a Kiro that we saw work in the session and then end. That is proof even in a sandbox, where a pid is none."""
+    with suppress(OSError, ValueError):
+        _lock_of(launch, session_id).unlink()
+
+
+def _lock_of(launch: "Launch", session_id: str) -> Path:
+    if "/" in session_id:
+        raise ValueError("It is no file's name.")
+    if launch.route.engine == "v3":
+        return launch.sessions_folder.parent / "session-leases" / f"{session_id}.lease"
+    return launch.sessions_folder / "cli" / f"{session_id}.lock"
+
+
+def _may_be_held(launch: "Launch", pid: int, made_at: float) -> bool:
     import psutil
 
     agent, cwd = _PROFILE_DIGEST.split(launch.profile.name)[0], os.path.realpath(launch.site.cwd)
@@ -50,7 +59,7 @@ def _may_be_held(launch: "Launch", pid: int, made_at: float, is_lease: bool) -> 
         was_starting = age < max(launch.config.startup_timeout_sec, _USUAL_STARTUP_SECONDS)
         runs_agent = is_kiro and any(_PROFILE_DIGEST.split(word)[0] == agent for word in words)
         # A lease may be renewed at any age, and v3's command line need not name the agent.
-        could_hold = is_kiro if is_lease else was_starting and runs_agent
+        could_hold = is_kiro if launch.route.engine == "v3" else was_starting and runs_agent
         if launch.sandbox and could_hold and process.info["cwd"] == cwd:
             return True
     return False

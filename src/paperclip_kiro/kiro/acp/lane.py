@@ -16,6 +16,7 @@ from ...process.tree import Command, Exit, within
 from ...rpc import RpcError
 from .. import failures
 from ..lane import Lane, ModelChoice, SessionBusyError
+from ..stale_lock import clear_own_lock
 from ..turn import Phase, Turn
 from .session import AcpSession
 
@@ -133,6 +134,9 @@ class AcpLane(Lane):
                 return Exit()
             await self._close_session(min(grace_seconds / 2, _CLOSE_SESSION_SECONDS))
             ending = await self._session.kiro.stop(grace_seconds)
+            has_died = ending.tree_ended and ending.status and not ending.forced
+            if has_died and self.turn and not self.turn.did_nothing:
+                clear_own_lock(self.launch, self.session_id)
             return replace(ending, tree_ended=False) if self._left_something_running else ending
         finally:
             self._release_profile()
