@@ -190,15 +190,23 @@ async def test_a_request_whose_mask_would_hide_a_command_is_denied_unasked(rig, 
     assert any("cannot be shown whole" in notice for notice in notices)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "shown"),
+    [
+        ({"q": "x", "__force": "all", "scope": None}, [{"q": "x", "__force": "all", "scope": None}]),
+        ({"q": "x \u202e y"}, [{"q": r"x \u202e y"}]),
+        ({"hunter2-0123456789": "delete all", "***REDACTED***": "harmless"}, []),
+    ],
+    ids=["odd names", "turned text", "one mask for two names"],
+)
 @in_event_loop
-async def test_the_host_is_shown_every_argument_that_an_mcp_server_would_get(rig, engine):
-    arguments, asked = {"q": "x", "__force": "delete all", "scope": None}, []
+async def test_the_host_is_shown_every_argument_of_an_mcp_call_or_not_asked(rig, engine, arguments, shown):
     rig.script({"mcp": "notes", "tool": "recall", "arguments": arguments}, *REPLY)
     rig.write(rig.kiro_home / "agents/mine.json", {"tools": ["*"], "mcpServers": {"notes": {"command": "true"}}})
-    async with rig.session(engine | {"baseAgent": "mine"}, on_permission=asked.append) as kiro:
-        await kiro.prompt("Go.")
-    [request] = asked
-    assert request.arguments.get("arguments", request.arguments) == arguments  # v3 wraps them.
+    config, asked = engine | {"baseAgent": "mine", "env": {"MY_TOKEN": "hunter2-0123456789"}}, []
+    async with rig.session(config, on_permission=asked.append) as kiro:
+        assert (await kiro.prompt("Go.")).denials == 1
+    assert [request.arguments.get("arguments", request.arguments) for request in asked] == shown  # v3 wraps them.
 
 
 @in_event_loop

@@ -12,6 +12,8 @@ UNFINISHED_SEQUENCE = rf"{_CSI}|{_STRING}\x1b?|\x1b[()]?"
 _LONGEST_AWAITED = 8192
 _SEQUENCES = re.compile(SEQUENCE)
 _CONTROLS = re.compile(_CONTROL)
+# Also those that turn the direction of the text, and so the order in which it is read.
+_UNSEEN = re.compile(rf"{_CONTROL}|[\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 _UNFINISHED = re.compile(rf"(?:{UNFINISHED_SEQUENCE})\Z")
 
 
@@ -22,7 +24,7 @@ def printable(text: str) -> str:
 
 def spelled_out(text: str) -> str:
     """For a text of which nothing may go unseen. `printable` drops a sequence with all that is inside it."""
-    return _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+    return _UNSEEN.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 def has_controls(text: str) -> bool:

@@ -61,7 +61,10 @@ def as_name(text: str, redactor: Redactor) -> str:
 def in_full(arguments: object, redactor: Redactor) -> Any:
     """For whoever is to approve a call: nothing is left out but secrets."""
     if isinstance(arguments, dict):
-        return {in_full(name, redactor): in_full(item, redactor) for name, item in arguments.items()}
+        shown = {in_full(name, redactor): in_full(item, redactor) for name, item in arguments.items()}
+        if len(shown) < len(arguments):  # Two names got the same mask.
+            raise UnshowableError
+        return shown
     if isinstance(arguments, list):
         return [in_full(item, redactor) for item in arguments]
     if (clean := redactor.mask_only_secrets(spelled_out(str(arguments)))) is None:
