@@ -61,7 +61,8 @@ class Host:
         self, context: ExecutionContext, tools: Tools = (), veto: Veto | None = None
     ) -> tuple[Tools, Veto]:
         """The given tools and then every plugin's, and a veto that asks the plugins and then the given one."""
-        return _with_plugin_tools(self._manager, context, tools, veto)
+        with diagnostics.about_run(context.run_id, redactor_for(context)):
+            return _with_plugin_tools(self._manager, context, tools, veto)
 
     def adapter(self, adapter_type: str) -> "Adapter":
         if adapter_type not in self.adapter_types:
@@ -82,9 +83,9 @@ class Adapter:
 
     async def execute(self, context: ExecutionContext, controls: Controls | None = None) -> ExecutionResult:
         controls = controls or Controls()
-        tools, veto = _with_plugin_tools(self._manager, context, controls.tools, controls.veto)
-        controls = replace(controls, tools=tools, veto=veto)
         with diagnostics.about_run(context.run_id, redactor_for(context)):
+            tools, veto = _with_plugin_tools(self._manager, context, controls.tools, controls.veto)
+            controls = replace(controls, tools=tools, veto=veto)
             return cast(ExecutionResult, await _settled(self._call("execute", context=context, controls=controls)))
 
     async def test_environment(self, context: AgentContext | None = None) -> SelfTestReport:
@@ -158,10 +159,7 @@ def _with_plugin_tools(
             return str(given[0])
         return cast(str | None, await _settled(veto(name, arguments))) if veto else None
 
-    if not manager.hook.host_tools.get_hookimpls():
-        return tools, ask_everyone
-    with diagnostics.about_run(context.run_id, redactor_for(context)):
-        offers = manager.hook.host_tools(context=context)
+    offers = manager.hook.host_tools(context=context)
     return [*tools, *(tool for offer in offers for tool in offer)], ask_everyone
 
 
