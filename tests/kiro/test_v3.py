@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 
@@ -47,6 +48,26 @@ def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
     rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
     crashed = rig.run(V3)
     assert rig.run(V3, crashed.session).ok().session["acpSessionId"] == crashed.session["acpSessionId"]
+
+
+def test_the_lease_of_an_engine_whose_death_nobody_saw_is_cleared_by_its_pid(rig):
+    rig.script(version="3.5.0")
+    first = rig.run(V3).ok()
+    lease = rig.kiro_home / "session-leases" / f"{first.session['acpSessionId']}.lease"
+    rig.write(lease, {"pid": rig.prompts[0]["pid"], "renewed": time.time()})
+    assert rig.run(V3, first.session).ok().session == first.session
+
+
+@in_event_loop
+async def test_an_engine_that_dies_before_it_has_the_session_leaves_the_holders_lease(rig):
+    rig.script(version="3.5.0")
+    async with rig.session(V3) as holder:
+        first = await holder.prompt("One.")
+        rig.script(version="3.5.0", faults={"prompt": {"do": "crash"}})
+        async with rig.session(V3, session_params=first.session_params) as rival:
+            report = await rival.prompt("Two.")
+        assert (report.error_code, report.resumed) == ("kiro_crashed", True)
+        assert (rig.kiro_home / "session-leases" / f"{first.session_id}.lease").exists()
 
 
 @in_event_loop

@@ -137,6 +137,19 @@ async def test_a_turn_that_is_ended_early_keeps_the_process_and_leaves_the_next_
 
 
 @in_event_loop
+async def test_the_next_prompt_waits_while_a_cancelled_turn_trails_off(rig, engine):
+    trail = [{"late": "Too late.", "delay": 0.05}] * 20
+    long_enough_to_overlap = {"steps": [{"sleep": 0.5}, *REPLY]}
+    rig.script(turns=[{"when": "Stuck", "steps": [*trail, *STUCK["steps"]]}, long_enough_to_overlap])
+    async with rig.session(engine) as kiro:
+        async for event in kiro.stream("Stuck."):
+            if isinstance(event, Text):
+                break
+        events = [event async for event in kiro.stream("Next.")]
+    assert text_of(events) == "Done."
+
+
+@in_event_loop
 async def test_credits_that_come_between_turns_go_to_the_turn_that_spent_them(rig, engine):
     rig.script(turns=[{"steps": [{"late": "Late.", "credits": 0.125, "delay": 1}, *REPLY]}, OTHERWISE])
     async with rig.session(engine) as kiro:
