@@ -131,6 +131,8 @@ def test_resume_leaves_alone_what_a_person_blocked_paused_or_stopped(night, serv
     assert "reserveCredits" in listed["limited"]["obstacle"]
     assert "blocked" in listed["blocked"]["obstacle"]
     assert "stopped" not in listed
+    # The server follows that Stop with one more run, and may refuse to terminate an agent whose run is just ending.
+    poll(lambda: all(run["status"] not in ("queued", "running") for run in night.company.get("heartbeat-runs")))
 
 
 def test_a_crash_and_an_immediate_start(night, server):
