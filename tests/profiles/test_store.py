@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import multiprocessing
 import os
 import re
 import stat
@@ -189,3 +190,12 @@ def test_removing_what_was_generated_reaches_every_workspace_and_spares_the_rest
 
     assert rig.profiles() == sorted([held.path, theirs])
     held.release()
+
+
+def test_a_fork_of_the_host_does_not_keep_a_profile_held(rig):
+    held = asyncio.run(store.hold(store.Profile.of({}, "done"), rig.workspace / ".kiro" / "agents"))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        pool.apply(int)
+        held.release()
+
+        assert store.remove_generated([]) == 1

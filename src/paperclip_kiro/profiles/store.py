@@ -22,6 +22,7 @@ from pathlib import Path
 from ..contract.errors import storage_error
 from ..contract.loose import Json, text_at
 from ..files import make_state_dir, staged, state_dir
+from ..forks import keep_from_forks
 
 SAME_AGENT_SECONDS = 30 * 60
 OTHER_AGENT_SECONDS = 24 * 60 * 60
@@ -52,17 +53,21 @@ class Profile:
         return f"{self.name}.json"
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class HeldProfile:
     path: Path
     descriptor: int
     is_per_run: bool
 
+    def fileno(self) -> int:
+        return self.descriptor
+
     def release(self) -> None:
         if self.is_per_run:
             with suppress(OSError):
                 self.path.unlink()
-        os.close(self.descriptor)
+        descriptor, self.descriptor = self.descriptor, -1
+        os.close(descriptor)
 
 
 async def hold(profile: Profile, folder: Path) -> HeldProfile:
@@ -72,7 +77,7 @@ async def hold(profile: Profile, folder: Path) -> HeldProfile:
         _remember(folder)
         for _ in range(_ATTEMPTS):
             if (descriptor := _try_to_hold(path, profile.content)) is not None:
-                return HeldProfile(path, descriptor, profile.is_per_run)
+                return keep_from_forks(HeldProfile(path, descriptor, profile.is_per_run))
             await asyncio.sleep(_PAUSE_SECONDS)
         raise TimeoutError("another process keeps it locked")
     except OSError as error:
