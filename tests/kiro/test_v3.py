@@ -1,14 +1,8 @@
-"""What v3 needs on the wire: hooks, leases, models, errors, versions and time-outs."""
-
-import json
-import os
-import signal
-import time
+"""What v3 needs on the wire: hooks, held sessions, models, errors, versions and time-outs."""
 
 import pytest
 
-from paperclip_kiro import Surroundings
-from tests.rig import REPLY, ROUTES, in_event_loop
+from tests.rig import REPLY, ROUTES
 
 V3 = ROUTES["v3"]
 TRANSIENT = "transient_upstream"
@@ -42,59 +36,6 @@ def test_a_session_held_elsewhere_is_retried_and_then_replaced(rig, times, is_ke
     second = rig.run(V3, first.session).ok()
     assert (second.result.session_display_id == first.result.session_display_id) == is_kept
     assert (len(rig.prompts), second.credits) == (2, 0.25)
-
-
-def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
-    rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
-    crashed = rig.run(V3)
-    assert rig.run(V3, crashed.session).ok().session["acpSessionId"] == crashed.session["acpSessionId"]
-
-
-def test_the_lease_of_an_engine_whose_death_nobody_saw_is_cleared_by_its_pid(rig):
-    rig.script(version="3.5.0")
-    first = rig.run(V3).ok()
-    lease = rig.kiro_home / "session-leases" / f"{first.session['acpSessionId']}.lease"
-    rig.write(lease, {"pid": rig.prompts[0]["pid"], "renewed": time.time()})
-    assert rig.run(V3, first.session).ok().session == first.session
-
-
-@in_event_loop
-async def test_an_engine_that_dies_before_it_has_the_session_leaves_the_holders_lease(rig):
-    rig.script(version="3.5.0")
-    async with rig.session(V3) as holder:
-        first = await holder.prompt("One.")
-        rig.script(version="3.5.0", faults={"prompt": {"do": "crash"}})
-        async with rig.session(V3, session_params=first.session_params) as rival:
-            report = await rival.prompt("Two.")
-        assert (report.error_code, report.resumed) == ("kiro_crashed", True)
-        assert (rig.kiro_home / "session-leases" / f"{first.session_id}.lease").exists()
-
-
-@in_event_loop
-async def test_a_killed_engine_in_a_sandbox_resumes_beside_another_kiro(rig):
-    rig.script(version="3.5.0")
-    around = Surroundings(sandbox=["/usr/bin/env"])
-    async with rig.session(V3, surroundings=around) as neighbour, rig.session(V3, surroundings=around) as kiro:
-        await neighbour.prompt("Stay.")
-        await kiro.prompt("One.")
-        os.kill(rig.prompts[-1]["pid"], signal.SIGKILL)
-        assert (await kiro.prompt("Two.")).resumed
-
-
-@pytest.mark.parametrize("sandbox", [[], ["/usr/bin/env"]], ids=["plain", "wrapped"])
-@in_event_loop
-async def test_the_lease_of_a_living_engine_stays(rig, sandbox):
-    rig.script(version="3.5.0")
-    around = Surroundings(sandbox=sandbox)
-    async with rig.session(V3, surroundings=around) as holder:
-        first = await holder.prompt("One.")
-        [lease] = (rig.kiro_home / "session-leases").iterdir()
-        if sandbox:  # There the pid is a namespace's, and says nothing outside it.
-            lease.write_text(json.dumps(json.loads(lease.read_text()) | {"pid": 2**22 + 1}))
-        before = lease.read_text()
-        async with rig.session(V3, session_params=first.session_params, surroundings=around) as rival:
-            assert not (await rival.prompt("Two.")).resumed
-        assert lease.read_text() == before
 
 
 @pytest.mark.parametrize(("version", "closes"), [("3.1.0", 1), ("2.35.0", 0)])

@@ -30,10 +30,11 @@ def clear_stale_lock(launch: "Launch", session_id: str) -> None:
             lock.unlink()
 
 
-def clear_own_lock(launch: "Launch", session_id: str) -> None:
-    """For a Kiro that we saw work in the session and then end. That is proof even in a sandbox, where a pid is none."""
+def clear_own_lock(launch: "Launch", session_id: str, held_until: float) -> None:
+    """In a sandbox a pid proves nothing, but to see Kiro work and then die does. A later lock is a successor's."""
     with suppress(OSError, ValueError):
-        _lock_of(launch, session_id).unlink()
+        if launch.sandbox and (lock := _lock_of(launch, session_id)).lstat().st_mtime < held_until:
+            lock.unlink()
 
 
 def _lock_of(launch: "Launch", session_id: str) -> Path:

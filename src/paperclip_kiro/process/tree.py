@@ -80,6 +80,8 @@ class ProcessTree:
         self._cwd = str(command.cwd)
         self._keeper_finished = False
         self.status: int | None = None
+        self.exited_at = math.inf
+        """When the keeper saw the command exit. We may hear of it much later."""
 
         order = marshal.dumps(
             (
@@ -179,8 +181,8 @@ class ProcessTree:
                     folder = self._cwd if failure == b"nocwd" else None
                     self._pid.set_result(OSError(int(number), os.strerror(int(number)), folder))
                     self._keeper_finished = True
-                case [b"exit", status]:
-                    self.status = int(status)
+                case [b"exit", status, moment]:
+                    self.status, self.exited_at = int(status), float(moment)
                 case [b"done"]:
                     self._keeper_finished = True
         if not data:

@@ -1,6 +1,7 @@
 """A session over ACP, whose process can serve many turns."""
 
 import asyncio
+import math
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -32,6 +33,8 @@ class AcpLane(Lane):
     _choice = _NO_CHOICE
     _answer: asyncio.Future[object] | None = None
     _left_something_running = False
+    _an_earlier_turn_worked = False
+    _closing_since = math.inf
 
     async def open(self, saved: SavedSession | None, choice: ModelChoice) -> None:
         await self._hold_profile()
@@ -94,6 +97,7 @@ class AcpLane(Lane):
         params = {"sessionId": self.session_id, "prompt": blocks}
         self._answer = self._session.kiro.request("session/prompt", params, turn.on_answer)
         self._session.listener.start_turn(self.turn)
+        self._an_earlier_turn_worked = self._has_worked
         self.turn, turn.session_id, turn.model = turn, self.session_id, self.model
         turn.begin()
         try:
@@ -132,17 +136,23 @@ class AcpLane(Lane):
         try:
             if self._session is None:
                 return Exit()
+            self._closing_since = min(self._closing_since, time.time())
             await self._close_session(min(grace_seconds / 2, _CLOSE_SESSION_SECONDS))
             ending = await self._session.kiro.stop(grace_seconds)
-            has_died = ending.tree_ended and ending.status and not ending.forced
-            if has_died and self.turn and not self.turn.did_nothing:
-                clear_own_lock(self.launch, self.session_id)
+            if ending.tree_ended and ending.status and self._has_worked:
+                held_until = min(self._closing_since, self._session.kiro.process.tree.exited_at)
+                clear_own_lock(self.launch, self.session_id, held_until)
             return replace(ending, tree_ended=False) if self._left_something_running else ending
         finally:
             self._release_profile()
 
     def explain_stall(self) -> KiroError | None:
         return self._session.kiro.process.refusal_to_start() if self._session else None
+
+    @property
+    def _has_worked(self) -> bool:
+        """Which shows that this process has had the session's lock."""
+        return self._an_earlier_turn_worked or (self.turn is not None and not self.turn.did_nothing)
 
     @property
     def _is_answering(self) -> bool:
@@ -161,6 +171,7 @@ class AcpLane(Lane):
     async def _abandon_process(self) -> None:
         """v2 ties the agent and model flags to a process's first session, so another one gets a new process."""
         self.is_open, self.session_id, self.turn = False, "", None
+        self._an_earlier_turn_worked = False
         if self._session:
             ending = await self._session.kiro.stop(min(self.launch.config.grace_sec, _ABANDONED_GRACE_SECONDS))
             self._left_something_running |= not ending.tree_ended
