@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from paperclip_kiro import AgentContext, ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
+from paperclip_kiro import AgentContext, Controls, ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
 from paperclip_kiro.contract.session import HistoryMark, SavedSession
 from tests.rig import adapter
 from tests.strategies import any_text, json_values
@@ -114,18 +114,44 @@ def test_a_wrappers_lines_are_masked_and_name_their_run(rig, caplog):
     assert [(record.message, record.run_id) for record in caplog.records] == [(masked, "run-1"), (masked, None)]
 
 
-def test_a_hook_that_is_called_during_a_run_keeps_that_runs_masks_and_id(rig, caplog):
+@pytest.mark.parametrize("callback", ["on_spawn", "on_meta", "on_log", "on_event", "on_provider_stopped"])
+def test_a_hook_that_is_called_during_a_run_keeps_that_runs_masks_and_id(rig, caplog, callback):
     class Telling:
         @hookimpl(wrapper=True)
         def list_skills(self):
-            diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789")
+            diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789 and a-servers-0123456789")
             return (yield)
 
     host = Host()
     host.register(Telling(), "telling")
-    controls = {"on_spawn": lambda _: host.adapter("kiro_acp").list_skills(AgentContext())}
-    rig.run({"env": {"MY_TOKEN": "hunter2-0123456789"}}, controls=controls, run_id="run-1").ok()
-    assert [(record.message, record.run_id) for record in caplog.records] == [("Saw ***REDACTED***", "run-1")]
+    server = {"command": "true", "env": {"API_KEY": "a-servers-0123456789"}}
+    rig.write(rig.kiro_home / "agents/mine.json", {"tools": ["*"], "mcpServers": {"notes": server}})
+    controls = {callback: lambda *_: host.adapter("kiro_acp").list_skills(AgentContext())}
+    rig.run({"baseAgent": "mine", "env": {"MY_TOKEN": "hunter2-0123456789"}}, controls=controls, run_id="run-1").ok()
+    lines = {(record.message, record.run_id) for record in caplog.records}
+    assert lines == {("Saw ***REDACTED*** and ***REDACTED***", "run-1")}
+
+
+def test_a_run_that_is_started_during_another_keeps_the_outer_ones_masks(rig, caplog):
+    def tell():
+        diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789")
+
+    class Telling:
+        @hookimpl
+        def host_tools(self):
+            tell()
+
+    host = Host()
+    host.register(Telling(), "telling")
+
+    async def tell_of_spawn(_):
+        tell()
+
+    async def start_another(_):
+        await host.adapter("kiro_acp").execute(rig.context(run_id="inner"), Controls(on_spawn=tell_of_spawn))
+
+    rig.run({"env": {"MY_TOKEN": "hunter2-0123456789"}}, controls={"on_spawn": start_another}).ok()
+    assert [(record.message, record.run_id) for record in caplog.records] == [("Saw ***REDACTED***", "inner")] * 2
 
 
 @pytest.mark.parametrize("callback", ["on_spawn", "on_event", "on_provider_stopped"])

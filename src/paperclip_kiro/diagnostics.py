@@ -35,7 +35,9 @@ _is_debugging = False
 
 @contextmanager
 def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
-    """Covers the lines of this block, and of the tasks that are started in it."""
+    """Covers the lines of this block and of the tasks started in it. The secrets of a run around it still apply."""
+    if outer := _subject.get():
+        redactor.add(outer.redactor.known.secrets)
     token = _subject.set(subject := Subject(run_id, redactor))
     try:
         yield subject
@@ -44,9 +46,8 @@ def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
 
 
 def about_agent(redactor: "Redactor") -> AbstractContextManager[Subject]:
-    """For work that is no run. If a run asks for it, that run's id and secrets still apply."""
-    if outer := _subject.get():
-        redactor.add(outer.redactor.known.secrets)
+    """For work that is no run. If a run asks for it, that run's id still applies."""
+    outer = _subject.get()
     return about_run(outer.run_id if outer else None, redactor)
 
 

@@ -66,10 +66,12 @@ class _Heartbeat:
             self._turn = self._kiro.stream(prompt_for(run, config, controls, self._host), merge_text=True)
 
     async def beat(self) -> ExecutionResult:
-        async with self._kiro, asyncio.TaskGroup() as tasks:
-            ending = tasks.create_task(self._await_report())
-            tasks.create_task(self._write_log(ending))
-            tasks.create_task(self._tell_of_end(ending))
+        # Only the session's redactor learns the secrets in the profile.
+        with diagnostics.about_run(self._run.run_id, self._kiro.redactor):
+            async with self._kiro, asyncio.TaskGroup() as tasks:
+                ending = tasks.create_task(self._await_report())
+                tasks.create_task(self._write_log(ending))
+                tasks.create_task(self._tell_of_end(ending))
         return to_result(ending.result(), self._kiro.redactor, was_stopped=self._controls.cancel.is_set())
 
     async def listen_for_stop(self) -> None:
@@ -98,8 +100,7 @@ class _Heartbeat:
         try:
             await self._log.write(self._events(ending))
         except Exception:
-            with diagnostics.about_run(self._run.run_id, self._kiro.redactor):
-                logger.exception("The log could not be written, so the run is stopped.")
+            logger.exception("The log could not be written, so the run is stopped.")
             self.stop()
 
     async def _events(self, ending: asyncio.Task[TurnReport]) -> AsyncIterator[Event | ContextUsed]:
