@@ -190,6 +190,15 @@ async def test_a_request_whose_mask_would_hide_a_command_is_denied_unasked(rig, 
     assert any("cannot be shown whole" in notice for notice in notices)
 
 
+@in_event_loop
+async def test_a_requests_title_cannot_turn_the_direction_of_its_text(rig, engine):
+    rig.script({"shell": "echo \u202e; touch x"}, *REPLY)
+    asked = []
+    async with rig.session(engine, on_permission=asked.append) as kiro:
+        await kiro.prompt("Go.")
+    assert asked[0].title.endswith(r"echo \u202e; touch x")
+
+
 @pytest.mark.parametrize(
     ("arguments", "shown"),
     [

@@ -11,6 +11,7 @@ from ... import diagnostics
 from ...contract.events import PermissionRequest
 from ...contract.loose import Json, object_at, text_at
 from ...threads import in_daemon_thread
+from ...transcript.controls import spelled_out
 from ...transcript.excerpts import UnshowableError, as_name, in_full
 from ..failures import needs_a_person
 from ..lane import AskPermission, Lane
@@ -86,7 +87,7 @@ class SessionListener(Listener):
         self, ask: AskPermission, turn: Turn, params: object, call: ToolCall | None, denial: Json
     ) -> None:
         title = text_at(params, "toolCall", "title") or (call and call.title) or "Tool"
-        title = as_name(title, self._lane.events.redactor)
+        title = spelled_out(as_name(title, self._lane.events.redactor))
         is_allowed, refusal = False, f"Denied by the host: {title}"
         try:
             request = await self._request_for_host(title, params, call or ToolCall())
