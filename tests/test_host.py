@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from paperclip_kiro import AgentContext, Controls, ExecutionContext, ExecutionResult, Host, diagnostics, hookimpl
 from paperclip_kiro.contract.session import HistoryMark, SavedSession
-from tests.rig import adapter
+from tests.rig import adapter, in_event_loop
 from tests.strategies import any_text, json_values
 
 
@@ -152,6 +152,19 @@ def test_a_run_that_is_started_during_another_keeps_the_outer_ones_masks(rig, ca
 
     rig.run({"env": {"MY_TOKEN": "hunter2-0123456789"}}, controls={"on_spawn": start_another}).ok()
     assert [(record.message, record.run_id) for record in caplog.records] == [("Saw ***REDACTED***", "inner")] * 2
+
+
+@in_event_loop
+async def test_a_session_that_a_run_prompts_does_not_keep_that_runs_secrets(rig):
+    rig.script({"say": "Deploy to production."})
+    async with rig.session() as helper:
+
+        async def ask_helper(_):
+            await helper.prompt("Where?")
+
+        run = rig.context({"env": {"MY_TOKEN": "production"}})
+        assert "production" not in (await adapter.execute(run, Controls(on_spawn=ask_helper))).summary
+        assert (await helper.prompt("Where?")).text == "Deploy to production."
 
 
 @pytest.mark.parametrize("callback", ["on_spawn", "on_event", "on_provider_stopped"])

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -26,6 +27,17 @@ class Subject:
 
     run_id: str | None
     redactor: "Redactor"
+    outer: "Subject | None" = None
+    """The run that this one was started in."""
+
+    def masks(self) -> "Redactor":
+        """Ours must not learn the outer runs' secrets: it may be a session's, which outlives them and masks replies."""
+        outer = self.outer
+        if outer is None or (around := outer.masks().known.secrets) <= self.redactor.known.secrets:
+            return self.redactor
+        both = copy(self.redactor)
+        both.add(around)
+        return both
 
 
 _subject: ContextVar[Subject | None] = ContextVar("subject", default=None)
@@ -36,12 +48,11 @@ _is_debugging = False
 @contextmanager
 def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
     """Covers the lines of this block and of the tasks started in it. The secrets of a run around it still apply."""
-    if outer := _subject.get():
-        redactor.add(outer.redactor.known.secrets)
-    token = _subject.set(subject := Subject(run_id, redactor))
+    token = _subject.set(subject := Subject(run_id, redactor, _subject.get()))
     try:
         yield subject
     finally:
+        subject.outer = None  # Else runs that each start the next would form an endless chain.
         _subject.reset(token)
 
 
@@ -86,7 +97,8 @@ def _stamp_and_mask(record: logging.LogRecord) -> bool:
     if hasattr(record, "is_masked"):
         return True
     subject = _subject.get() or _outside_a_run()
-    clean = subject.redactor.clean
+    masks = subject.masks()
+    clean = masks.clean
     trace = logging.Formatter().formatException(record.exc_info) if record.exc_info else record.exc_text
     vars(record).update(
         wording=clean(str(record.msg)) if record.args else None,
@@ -94,7 +106,7 @@ def _stamp_and_mask(record: logging.LogRecord) -> bool:
         args=(),
         exc_info=None,
         exc_text=trace and clean(trace),
-        fields=subject.redactor.clean_json({name: _plain(v) for name, v in getattr(record, "fields", {}).items()}),
+        fields=masks.clean_json({name: _plain(v) for name, v in getattr(record, "fields", {}).items()}),
         run_id=subject.run_id and clean(subject.run_id),
         is_masked=True,
     )
