@@ -9,9 +9,10 @@ and `ctypes`, which wrap them, would double that time. A resident host saves eve
 each keeper forked from a nursery.
 
 It talks to its owner over one socket. In: the order's length with the descriptors, the order, then
-`T` (terminate) or `K` (kill). Out: the lines `pid N` (or `errno N`, or `nocwd N`), `exit N TIME`,
-and `done`. When the command exits, or the socket closes because the owner died, it ends the rest
-of the tree by itself.
+`T` (terminate) or `K` (kill). Out: the lines `pid N` (or `errno N`, or `nocwd N`), `time T` with
+`exit N`, and `done`. An owner that runs through an upgrade starts the new keeper, so lines may be
+added but not changed. When the command exits, or the socket closes because the owner died, it ends
+the rest of the tree by itself.
 """
 
 import _ctypes
@@ -108,7 +109,7 @@ class Keeper:
                 return True
             if pid == self.child:
                 self.child = 0
-                tell(self.owner, f"exit {os.waitstatus_to_exitcode(status)} {time.time()}")
+                tell(self.owner, f"time {time.time()}\nexit {os.waitstatus_to_exitcode(status)}")
 
     def descendants(self) -> list[int]:
         table = process_table()

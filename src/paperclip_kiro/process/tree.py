@@ -181,8 +181,10 @@ class ProcessTree:
                     folder = self._cwd if failure == b"nocwd" else None
                     self._pid.set_result(OSError(int(number), os.strerror(int(number)), folder))
                     self._keeper_finished = True
-                case [b"exit", status, moment]:
-                    self.status, self.exited_at = int(status), float(moment)
+                case [b"time", moment]:
+                    self.exited_at = float(moment)
+                case [b"exit", status]:
+                    self.status = int(status)
                 case [b"done"]:
                     self._keeper_finished = True
         if not data:
