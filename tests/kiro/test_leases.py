@@ -44,21 +44,28 @@ async def test_an_engine_that_dies_before_it_has_the_session_leaves_the_holders_
         assert (rig.kiro_home / "session-leases" / f"{first.session_id}.lease").exists()
 
 
-@pytest.mark.parametrize("death", ["killed", "hung", "crashed before a word"])
+@pytest.mark.parametrize("death", ["killed", "crashed before a word"])
 @in_event_loop
 async def test_a_dead_engine_in_a_sandbox_resumes_beside_another_kiro(rig, death):
     rig.script(version="3.5.0", turns=[{"when": "Crash.", "steps": [{"crash": 1}]}, {"steps": REPLY}])
-    config = V3 | {"graceSec": 1}
-    async with rig.session(V3, surroundings=SANDBOX) as neighbour, rig.session(config, surroundings=SANDBOX) as kiro:
+    async with rig.session(V3, surroundings=SANDBOX) as neighbour, rig.session(V3, surroundings=SANDBOX) as kiro:
         await neighbour.prompt("Stay.")
         await kiro.prompt("One.")
         if death == "killed":
             os.kill(rig.prompts[-1]["pid"], signal.SIGKILL)
-        elif death == "hung":
-            os.kill(rig.prompts[-1]["pid"], signal.SIGSTOP)
-            await kiro.stop_process()
         else:
             await kiro.prompt("Crash.")
+        assert (await kiro.prompt("Two.")).resumed
+
+
+@in_event_loop
+async def test_a_killed_engine_resumes_though_its_pid_is_a_strangers(rig):
+    rig.script(version="3.5.0")
+    async with rig.session(V3) as kiro:
+        await kiro.prompt("One.")
+        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        rig.write(lease, {"pid": 1, "renewed": time.time()})  # As when `command` has a pid namespace of its own.
+        os.kill(rig.prompts[0]["pid"], signal.SIGKILL)
         assert (await kiro.prompt("Two.")).resumed
 
 
@@ -81,12 +88,24 @@ def test_a_host_that_hears_late_of_a_death_leaves_the_successors_claim(rig, engi
 @in_event_loop
 async def test_a_claim_that_is_made_while_we_stop_an_engine_stays(rig):
     rig.script(version="3.5.0")
-    async with rig.session(V3 | {"graceSec": 2}, surroundings=SANDBOX) as kiro:
+    async with rig.session(V3, surroundings=SANDBOX) as kiro:
+        await kiro.prompt("One.")
+        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        os.kill(pid := rig.prompts[0]["pid"], signal.SIGSTOP)
+        # As if the engine had let go of the session, and then crashed on its way out.
+        asyncio.get_running_loop().call_later(0.2, lease.write_text, "a successor's")
+        asyncio.get_running_loop().call_later(0.4, os.kill, pid, signal.SIGKILL)
+    assert lease.read_text() == "a successor's"
+
+
+@in_event_loop
+async def test_a_claim_that_was_made_while_an_engine_hung_stays(rig):
+    rig.script(version="3.5.0")
+    async with rig.session(V3 | {"graceSec": 1}, surroundings=SANDBOX) as kiro:
         await kiro.prompt("One.")
         [lease] = (rig.kiro_home / "session-leases").iterdir()
         os.kill(rig.prompts[0]["pid"], signal.SIGSTOP)
-        # As if the engine had let go of the session, and then not exited.
-        asyncio.get_running_loop().call_later(0.2, lease.write_text, "a successor's")
+        lease.write_text("a successor's")
     assert lease.read_text() == "a successor's"
 
 

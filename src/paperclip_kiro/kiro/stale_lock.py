@@ -31,9 +31,9 @@ def clear_stale_lock(launch: "Launch", session_id: str) -> None:
 
 
 def clear_own_lock(launch: "Launch", session_id: str, held_until: float) -> None:
-    """In a sandbox a pid proves nothing, but to see Kiro work and then die does. A later lock is a successor's."""
+    """For a Kiro that we saw work and then die: proof even where a pid is none. A later lock is a successor's."""
     with suppress(OSError, ValueError):
-        if launch.sandbox and (lock := _lock_of(launch, session_id)).lstat().st_mtime < held_until:
+        if (lock := _lock_of(launch, session_id)).lstat().st_mtime < held_until:
             lock.unlink()
 
 

@@ -139,7 +139,8 @@ class AcpLane(Lane):
             self._closing_since = min(self._closing_since, time.time())
             await self._close_session(min(grace_seconds / 2, _CLOSE_SESSION_SECONDS))
             ending = await self._session.kiro.stop(grace_seconds)
-            if ending.tree_ended and ending.status and self._has_worked:
+            # One that we had to kill may have hung for so long that its lease went to another.
+            if ending.tree_ended and ending.status and not ending.forced and self._has_worked:
                 held_until = min(self._closing_since, self._session.kiro.process.tree.exited_at)
                 clear_own_lock(self.launch, self.session_id, held_until)
             return replace(ending, tree_ended=False) if self._left_something_running else ending
