@@ -132,6 +132,29 @@ def test_a_hook_that_is_called_during_a_run_keeps_that_runs_masks_and_id(rig, ca
     assert lines == {("Saw ***REDACTED*** and ***REDACTED***", "run-1")}
 
 
+@in_event_loop
+async def test_a_task_that_outlives_such_a_hook_keeps_them_too(rig, caplog):
+    run_is_over, tasks = asyncio.Event(), []
+
+    async def tell_later():
+        await run_is_over.wait()
+        diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789")
+
+    class Telling:
+        @hookimpl(wrapper=True)
+        def list_skills(self):
+            tasks.append(asyncio.create_task(tell_later()))
+            return (yield)
+
+    host = Host()
+    host.register(Telling(), "telling")
+    controls = {"on_spawn": lambda _: host.adapter("kiro_acp").list_skills(AgentContext())}
+    await rig.execute({"env": {"MY_TOKEN": "hunter2-0123456789"}}, controls=controls)
+    run_is_over.set()
+    await asyncio.gather(*tasks)
+    assert caplog.messages == ["Saw ***REDACTED***"]
+
+
 def test_a_run_that_is_started_during_another_keeps_the_outer_ones_masks(rig, caplog):
     def tell():
         diagnostics.get_logger("a_plugin").warning("Saw hunter2-0123456789")

@@ -57,8 +57,9 @@ def about_run(run_id: str | None, redactor: "Redactor") -> Iterator[Subject]:
 
 
 def about_agent(redactor: "Redactor") -> AbstractContextManager[Subject]:
-    """For work that is no run. If a run asks for it, that run's id still applies."""
-    outer = _subject.get()
+    """For work that is no run. If a run asks for it, that run's id and secrets apply, to tasks that outlive it too."""
+    if outer := _subject.get():
+        redactor.add(outer.masks().known.secrets)
     return about_run(outer.run_id if outer else None, redactor)
 
 
