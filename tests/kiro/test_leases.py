@@ -17,6 +17,16 @@ SANDBOX = Surroundings(sandbox=["/usr/bin/env"])
 in_a_sandbox_or_not = pytest.mark.parametrize("around", [Surroundings(), SANDBOX], ids=["plain", "wrapped"])
 
 
+@pytest.fixture(autouse=True)
+def kiro_that_takes_leases(rig):
+    rig.script(version="3.5.0")
+
+
+def only_lease(rig):
+    [lease] = (rig.kiro_home / "session-leases").iterdir()
+    return lease
+
+
 def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
     rig.script(turns=[{"steps": [{"say": "Working."}, {"crash": 1}]}, {"steps": REPLY}], version="3.5.0")
     crashed = rig.run(V3)
@@ -24,7 +34,6 @@ def test_the_lease_of_a_killed_engine_does_not_cost_the_session(rig):
 
 
 def test_the_lease_of_an_engine_whose_death_nobody_saw_is_cleared_by_its_pid(rig):
-    rig.script(version="3.5.0")
     first = rig.run(V3).ok()
     lease = rig.kiro_home / "session-leases" / f"{first.session['acpSessionId']}.lease"
     rig.write(lease, {"pid": rig.prompts[0]["pid"], "renewed": time.time()})
@@ -34,7 +43,6 @@ def test_the_lease_of_an_engine_whose_death_nobody_saw_is_cleared_by_its_pid(rig
 @in_a_sandbox_or_not
 @in_event_loop
 async def test_an_engine_that_dies_before_it_has_the_session_leaves_the_holders_lease(rig, around):
-    rig.script(version="3.5.0")
     async with rig.session(V3, surroundings=around) as holder:
         first = await holder.prompt("One.")
         rig.script(version="3.5.0", faults={"prompt": {"do": "crash"}})
@@ -60,10 +68,9 @@ async def test_a_dead_engine_in_a_sandbox_resumes_beside_another_kiro(rig, death
 
 @in_event_loop
 async def test_a_killed_engine_resumes_though_its_pid_is_a_strangers(rig):
-    rig.script(version="3.5.0")
     async with rig.session(V3) as kiro:
         await kiro.prompt("One.")
-        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        lease = only_lease(rig)
         rig.write(lease, {"pid": 1, "renewed": time.time()})  # As when `command` has a pid namespace of its own.
         os.kill(rig.prompts[0]["pid"], signal.SIGKILL)
         assert (await kiro.prompt("Two.")).resumed
@@ -71,7 +78,6 @@ async def test_a_killed_engine_resumes_though_its_pid_is_a_strangers(rig):
 
 @in_a_sandbox_or_not
 def test_a_host_that_hears_late_of_a_death_leaves_the_successors_claim(rig, engine, around):
-    rig.script(version="3.5.0")
     late = rig.session(engine, surroundings=around)
     with asyncio.Runner() as loop:
         first = loop.run(late.prompt("One."))
@@ -87,10 +93,9 @@ def test_a_host_that_hears_late_of_a_death_leaves_the_successors_claim(rig, engi
 
 @in_event_loop
 async def test_a_claim_that_is_made_while_we_stop_an_engine_stays(rig):
-    rig.script(version="3.5.0")
     async with rig.session(V3, surroundings=SANDBOX) as kiro:
         await kiro.prompt("One.")
-        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        lease = only_lease(rig)
         os.kill(pid := rig.prompts[0]["pid"], signal.SIGSTOP)
         # As if the engine had let go of the session, and then crashed on its way out.
         asyncio.get_running_loop().call_later(0.2, lease.write_text, "a successor's")
@@ -100,10 +105,9 @@ async def test_a_claim_that_is_made_while_we_stop_an_engine_stays(rig):
 
 @in_event_loop
 async def test_a_claim_that_was_made_while_an_engine_hung_stays(rig):
-    rig.script(version="3.5.0")
     async with rig.session(V3 | {"graceSec": 1}, surroundings=SANDBOX) as kiro:
         await kiro.prompt("One.")
-        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        lease = only_lease(rig)
         os.kill(rig.prompts[0]["pid"], signal.SIGSTOP)
         lease.write_text("a successor's")
     assert lease.read_text() == "a successor's"
@@ -112,10 +116,9 @@ async def test_a_claim_that_was_made_while_an_engine_hung_stays(rig):
 @in_a_sandbox_or_not
 @in_event_loop
 async def test_the_lease_of_a_living_engine_stays(rig, around):
-    rig.script(version="3.5.0")
     async with rig.session(V3, surroundings=around) as holder:
         first = await holder.prompt("One.")
-        [lease] = (rig.kiro_home / "session-leases").iterdir()
+        lease = only_lease(rig)
         if around.sandbox:  # There the pid is a namespace's, and says nothing outside it.
             lease.write_text(json.dumps(json.loads(lease.read_text()) | {"pid": 2**22 + 1}))
         before = lease.read_text()
