@@ -130,6 +130,14 @@ def test_a_kiro_with_v3_alone_runs_resumes_and_reports_its_balance(rig, lane):
     assert [prompt["engine"] for prompt in rig.prompts] == ["v3", "v3"]
 
 
+@pytest.mark.parametrize(("is_offered", "asked"), [(True, True), (False, None)])
+def test_a_strict_load_is_asked_for_only_where_it_is_offered(rig, is_offered, asked):
+    rig.script(version="3.6.0", strictLoad=is_offered)
+    rig.run(V3, rig.run(V3).ok().session).ok()
+    [load] = rig.sent("session/load")
+    assert load["params"].get("_meta", {}).get("kiro", {}).get("requireExisting") is asked
+
+
 @pytest.mark.parametrize("config", [{}, {"toolTimeoutSec": 0}])
 def test_a_ten_minute_command_is_not_cut_off(rig, config):
     rig.script({"shell": "true", "takes": 600}, *REPLY)

@@ -4,9 +4,11 @@ import json
 import re
 from base64 import b64decode, b64encode
 
+import psutil
 import pytest
 
 from tests.pi.driver import PICTURE
+from tests.rig import wait_until
 
 pytestmark = pytest.mark.e2e
 # No piece ends with a letter, which could be the start of a random token, and would be held back.
@@ -103,6 +105,14 @@ def test_kiro_knows_exactly_what_the_transcript_holds(rig, play, start_pi):
     pi.slash(f"/go-to {entry_of('banana')} with-a-summary")
     assert ("<conversation>" in rig.prompts[-1]["text"], rig.prompts[-1]["sessionId"] == live) == (True, False)
     assert fruit_told_with("damson") == {"apple", "summary", "damson"}
+
+
+def test_a_new_session_ends_the_old_ones_kiro(rig, play, start_pi):
+    play()
+    pi = start_pi()
+    pi.prompt("apple")
+    pi.command("new_session")
+    wait_until(lambda: not psutil.pid_exists(rig.prompts[0]["pid"]))
 
 
 def test_a_longer_branch_is_not_taken_for_the_same_conversation(rig, play, start_pi):

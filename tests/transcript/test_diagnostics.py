@@ -1,11 +1,16 @@
 """The adapter's own lines, as a program that configures them writes them and as a Python host gets them."""
 
+import contextvars
 import json
 import os
 import subprocess
 import sys
+import weakref
 
 import pytest
+
+from paperclip_kiro import diagnostics
+from paperclip_kiro.transcript.redaction import Redactor
 
 SECRET, SERVER_SECRET = 'a/run"secret-0123456789', "the-servers-own-secret"
 PROGRAM = f"""
@@ -102,3 +107,15 @@ print([x for x in loggers if x.handlers], {x.getEffectiveLevel() for x in logger
 """
     env = os.environ | {"PAPERCLIP_KIRO_DEBUG": "json"}
     assert subprocess.check_output([sys.executable, "-c", program], env=env, text=True) == "[] {30} False\n"
+
+
+def test_runs_that_each_start_the_next_do_not_keep_all_their_secrets():
+    def run():
+        with diagnostics.about_run("a-run", redactor := Redactor()):
+            return weakref.ref(redactor), contextvars.copy_context()  # What a task started here would get.
+
+    context, redactors = contextvars.Context(), []
+    for _ in range(3):
+        redactor, context = context.run(run)
+        redactors.append(redactor)
+    assert [redactor() is not None for redactor in redactors] == [False, False, True]
